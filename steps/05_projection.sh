@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Stage 5: learn each system's projection.
+. "$(dirname "$0")/common.sh"
+
+for system in $systems; do
+  case $system in
+    svda-*) tool=(bin/train-svda --conf=svda --strategy="${system#svda-}" --jobs) ;;
+    none) tool=(bin/train-centring) ;;
+    *) tool=("bin/train-$system" --conf="$system") ;;
+  esac
+  refresh "$system-transform" "${tool[@]}" "$(ivectors backend)" "$backend_utt2spk" "$exp/$system/transform.mat"
+done

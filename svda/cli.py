@@ -1,0 +1,122 @@
+"""Turning a function into an executable. Its signature is its command line:
+
+- a positional `str` parameter is an argument, optional if it has a default;
+- a parameter whose type is an `Options` class adds that class's fields as options;
+- a `Jobs` parameter adds the options that spread work over cores or a cluster.
+"""
+
+import contextlib
+import dataclasses
+import inspect
+import logging
+import os
+import signal
+import sys
+import textwrap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from svda import conf
+from svda.errors import InputError
+from svda.io import files
+from svda.jobs import JobOptions, Jobs
+from svda.maths import cores
+from svda.options import Options, flag, spell
+
+log = logging.getLogger("svda")
+
+# The options that the user set, which may not contradict the ones stored with a model.
+given: set[str] = set()
+
+
+def run(main: Callable[..., None]) -> None:
+    with reporting(Path(sys.argv[0]).name):
+        call(main, sys.argv[1:])
+
+
+def call(main: Callable[..., None], arguments: Sequence[str]) -> None:
+    groups = option_groups(main)
+    fields = {field.name: field for group in groups.values() for field in dataclasses.fields(group)}
+    settings, positional = conf.parse(arguments, [name for name, field in fields.items() if field.type is bool])
+    if "help" in settings:
+        print(help_text(main))
+        return
+    settings.pop("print_args", None)  # every Kaldi program takes it
+    conf.refuse_unknown(settings, fields)
+    values: dict[str, Any] = {name: conf.build(group, settings) for name, group in groups.items()}
+    wanted = _arguments(main)
+    if not sum(p.default is p.empty for p in wanted) <= len(positional) <= len(wanted):
+        raise InputError(f"got {len(positional)} arguments. Usage: {_usage(main)}. See --help.")
+    given.update(settings)
+    cores.use(cores.available())
+    with files.transaction():
+        for name, value in values.items():
+            if isinstance(value, JobOptions):
+                values[name] = Jobs(value, task=(positional, [v for v in values.values() if v is not value]))
+        main(**dict(zip((p.name for p in wanted), positional)), **values)
+
+
+@contextlib.contextmanager
+def reporting(name: str) -> Iterator[None]:
+    """Log to stderr, and end on any fault that is not a bug with one line and no traceback."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter(f"{name}: %(message)s"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) is signal.SIG_DFL:
+            signal.signal(ending, signal.default_int_handler)
+    try:
+        yield
+        sys.stdout.flush()
+        return
+    except InputError as error:
+        log.error("error: %s", error)
+    except BrokenPipeError:
+        log.error("error: the reader of the output stopped early.")
+    except OSError as error:
+        log.error("error: %s", files.explain(error))
+    except MemoryError:
+        log.error("error: out of memory. Use a smaller model or a lower --nj.")
+    except KeyboardInterrupt:
+        log.error("interrupted. The same command carries on.")
+        files.remove_scratch()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        os.kill(os.getpid(), signal.SIGINT)  # tells a calling shell to stop too
+    files.remove_scratch()
+    os._exit(1)  # without waiting for threads that are busy with other blocks
+
+
+def option_groups(main: Callable[..., None]) -> dict[str, type[Options]]:
+    kinds = {p.name: p.annotation for p in inspect.signature(main).parameters.values() if p.annotation is not str}
+    return {name: JobOptions if kind is Jobs else kind for name, kind in kinds.items()}
+
+
+def describe(groups: Mapping[str, type[Options]]) -> Iterator[tuple[str, str]]:
+    """Yield each option with its default, and its help."""
+    for group in groups.values():
+        for field in dataclasses.fields(group):
+            choices = field.metadata["choices"]
+            text = field.metadata["help"] + (f" ({', '.join(choices)})" if choices else "")
+            yield f"{flag(field.name)}={spell(field.default)}", text
+
+
+def help_text(main: Callable[..., None]) -> str:
+    rows = [*describe(option_groups(main)), ("--config=FILE", "Read options from FILE, one per line; may be repeated")]
+    return f"usage: {_usage(main)}\n\n{(main.__globals__['__doc__'] or '').strip()}\n\n{option_table(rows)}"
+
+
+def option_table(rows: Sequence[tuple[str, str]]) -> str:
+    width = max(len(name) for name, _ in rows) + 4
+    lines = (textwrap.fill(f"  {name}".ljust(width) + text, 118, subsequent_indent=" " * width) for name, text in rows)
+    return "options, with their defaults:\n" + "\n".join(lines)
+
+
+def _arguments(main: Callable[..., None]) -> list[inspect.Parameter]:
+    return [p for p in inspect.signature(main).parameters.values() if p.annotation is str]
+
+
+def _usage(main: Callable[..., None]) -> str:
+    names = [f"<{p.name}>" if p.default is p.empty else f"[<{p.name}>]" for p in _arguments(main)]
+    return " ".join([Path(main.__code__.co_filename).name, "[options]", *names])

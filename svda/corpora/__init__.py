@@ -1,0 +1,1 @@
+"""What the corpus preparers in local/ are built from."""

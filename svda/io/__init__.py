@@ -1,0 +1,1 @@
+"""Files. Each kind of input is read, and checked, in one place."""

@@ -1,0 +1,181 @@
+"""Utterances of audio: wav.scp and segments, decoded, cut, and resampled in blocks."""
+
+import contextlib
+import math
+import os
+import re
+import struct
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from svda.errors import InputError
+from svda.io import files, tables, text
+from svda.io.codec import Reader
+from svda.io.sound import UNKNOWN_LENGTH, Sound, cut_short, open_sound
+from svda.maths.mfcc import MfccOptions
+from svda.options import Options, option
+
+BLOCK = 1 << 19  # samples read at a time
+OVERSHOOT = 0.5  # seconds by which a segment may pass the end of its recording, as in Kaldi
+LONGEST = 24 * 3600  # seconds in an utterance
+
+
+@dataclass(frozen=True)
+class AudioOptions(Options):
+    channel: int = option(-1, "Channel to use, from 0; -1 needs one channel, or identical ones", at_least=-1)
+    allow_downsample: bool = option(True, "Resample audio that is above --sample-frequency")
+    allow_upsample: bool = option(True, "Resample audio that is below it, if it still covers the band")
+
+
+class Recording(NamedTuple):
+    key: str
+    source: str  # a path, or a command that ends with |
+    where: str
+    offset: int = 0  # of a WAV inside an archive
+
+
+class Segment(NamedTuple):
+    key: str
+    recording: Recording
+    where: str
+    start: float = 0.0
+    end: float = -1.0
+    channel: int = -1
+
+
+def read_segments(spec: str, segments: str = "", report: text.Report = text.stop) -> list[Segment]:
+    """List the utterances of a table of audio: its entries, or the parts of them that a segments file names."""
+    modes, name = tables.specifier(spec)
+    if "scp" in modes:
+        recordings = {key: _recording(key, row, name) for key, row in text.read_table(name, report).items()}
+    else:
+        recordings = {e.key: Recording(e.key, e.path, e.where, e.offset) for e in tables.index_ark(name, _wav).values()}
+    if not recordings:
+        report(f"{name} has no entries. List some audio in it.")
+    if not segments:
+        return [Segment(key, recording, recording.where) for key, recording in recordings.items()]
+    found = []
+    for key, row in text.read_table(segments, report).items():
+        try:
+            source, start, end, *rest = text.fields(row.value)
+            (side,) = rest or ["-1"]
+            times = float(start), float(end)
+            channel = "AB".index(side.upper()) if side.isalpha() else int(side)
+            if not 0 <= times[0] < (math.inf if times[1] == -1 else times[1]) or channel < -1:
+                raise ValueError
+            found.append(Segment(key, recordings[source], row.where, *times, channel))
+        except KeyError:
+            report(f"{row.where} is in the recording '{source}', which {name} lacks. Add it or remove the line.")
+        except ValueError:
+            report(f"{row.where} has '{row.value}'. Write: recording, start, a later end or -1, and any channel.")
+    return found
+
+
+@contextlib.contextmanager
+def open_recording(recording: Recording) -> Iterator[Sound]:
+    """Open a recording. Any fault met while it is open is reported with its line of the table."""
+    is_command = recording.source.endswith("|")
+    try:
+        copied = is_command or recording.offset
+        with tempfile.TemporaryFile(buffering=0) if copied else open(recording.source, "rb", buffering=0) as stream:
+            if is_command:
+                files.run_command(recording.source, stream)
+            elif recording.offset:
+                with Reader(recording.source, "the entry") as reader:
+                    reader.stream.seek(recording.offset)
+                    stream.write(_wav(reader))
+            with open_sound(stream) as sound:
+                yield sound
+    except InputError as error:
+        raise InputError(f"{recording.where}:{'' if is_command else f' {recording.source}:'} {error}") from None
+    except OSError as error:
+        raise InputError(f"{recording.where}: {files.explain(error)}") from None
+
+
+def span(sound: Sound, segment: Segment, mfcc: MfccOptions, options: AudioOptions) -> tuple[int, int]:
+    """Check a segment against its recording's header, and return its first sample and its length."""
+    rate, wanted = sound.samplerate, mfcc.sample_frequency
+    if rate / 2 < mfcc.top:
+        raise InputError(
+            f"the audio is sampled at {rate} Hz, too low for a band up to {mfcc.top:g} Hz. "
+            "Lower --high-freq and --sample-frequency, or use other audio."
+        )
+    if not (options.allow_downsample if rate > wanted else options.allow_upsample or rate == wanted):
+        allow = "--allow-downsample" if rate > wanted else "--allow-upsample"
+        raise InputError(f"the audio is sampled at {rate} Hz, not {wanted:g}. Set {allow}=true.")
+    if _channel(segment, options) >= sound.channels:
+        raise InputError(
+            f"there is no channel {_channel(segment, options)}: they count from 0. Choose another --channel."
+        )
+    seconds = sound.frames / rate
+    if segment.start > seconds or segment.end > seconds + OVERSHOOT:
+        raise InputError(
+            f"the segment '{segment.key}' goes past the end, at {seconds:.2f} s. Correct it ({segment.where})."
+        )
+    first = int(segment.start * rate + 0.5)
+    length = (sound.frames if segment.end == -1 else min(int(segment.end * rate + 0.5), sound.frames)) - first
+    if LONGEST * rate < length < UNKNOWN_LENGTH:
+        raise InputError(f"the utterance is longer than {LONGEST // 3600} hours. Cut it with a segments file.")
+    return first, length
+
+
+def samples(sound: Sound, segment: Segment, mfcc: MfccOptions, options: AudioOptions) -> Iterator[np.ndarray]:
+    """Yield one channel in blocks, at the configured rate and in the 16-bit range, as Kaldi has it."""
+    blocks = read_channel(sound, segment, mfcc, options)
+    if sound.samplerate == mfcc.sample_frequency:
+        yield from blocks
+        return
+    import soxr
+
+    resampler = soxr.ResampleStream(sound.samplerate, mfcc.sample_frequency, 1)
+    ahead = next(blocks, np.empty(0, np.float32))
+    for block in blocks:
+        yield resampler.resample_chunk(ahead)
+        ahead = block
+    yield resampler.resample_chunk(ahead, last=True)
+
+
+def read_channel(sound: Sound, segment: Segment, mfcc: MfccOptions, options: AudioOptions) -> Iterator[np.ndarray]:
+    (first, left), channel = span(sound, segment, mfcc, options), _channel(segment, options)
+    if sound.tell() != first:
+        sound.seek(first)
+    whole_numbers = sound.subtype in ("PCM_16", "ULAW", "ALAW")
+    while left > 0 and len(block := sound.read(min(left, BLOCK), "int16" if whole_numbers else "float32", True)):
+        left -= len(block)
+        if not whole_numbers and not np.abs(block).max() < 1e6:
+            raise InputError("the audio holds NaN, infinity or absurd values. Make it again, or remove it.")
+        if channel < 0 and sound.channels > 1 and (block != block[:, :1]).any():
+            raise InputError(
+                f"the audio has {sound.channels} different channels and none is chosen. "
+                "Set --channel (from 0), or give each utterance its channel in a segments file."
+            )
+        yield np.multiply(block[:, max(channel, 0)], 1 if whole_numbers else 32768, dtype=np.float32)
+    # An MP3 file's length is only an estimate.
+    if sound.frames < UNKNOWN_LENGTH and left > (2304 + sound.frames // 100 if sound.format == "MP3" else 0):
+        cut_short()
+
+
+def _channel(segment: Segment, options: AudioOptions) -> int:
+    return segment.channel if segment.channel >= 0 else options.channel
+
+
+def _recording(key: str, row: text.Row, table: str) -> Recording:
+    if row.value.endswith("|"):
+        # Any file that the command names can make its output stale.
+        for word in re.findall(r"'([^']*)'|\"([^\"]*)\"|([^\s|<>]+)", row.value):
+            if os.path.isfile(path := "".join(word)):
+                files.watch(path, audio=True)
+        return Recording(key, row.value, row.where)
+    path, offset = re.findall(r"^(.*?)(?::(\d+))?$", re.sub(r"""^(["'])(.*)\1$""", r"\2", row.value))[0]
+    return Recording(key, files.watch(text.locate(path, table), audio=True), row.where, int(offset or 0))
+
+
+def _wav(reader: Reader) -> bytes:
+    head = reader.take(8)
+    if not head.startswith(b"RIFF"):
+        reader.fail("is not WAV audio")
+    return bytes(head + reader.take(struct.unpack("<4xI", head)[0]))

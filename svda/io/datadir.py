@@ -1,0 +1,132 @@
+"""Kaldi data directories: reading one whole, with every problem reported, and writing a clean copy."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from svda.errors import examples
+from svda.io import files, tables, text
+from svda.io.audio import Segment, read_segments
+
+# The first of these that a directory has is used.
+EMBEDDINGS = ("embeddings.scp", "xvector.scp", "ivector.scp", "ivectors.scp")
+_GENDERS = {"m": "m", "male": "m", "f": "f", "female": "f"}
+
+
+@dataclass(frozen=True)
+class DataDir:
+    path: Path
+    utt2spk: dict[str, str]
+    spk2gender: dict[str, str]
+    utt2session: dict[str, str]
+    segments: list[Segment]
+    tables: dict[str, dict[str, tables.Entry]]  # feats and perhaps vad, or embeddings, in place of audio
+
+    @property
+    def sources(self) -> dict[str, object]:
+        """Where each utterance's data is."""
+        if self.tables:
+            first = next(iter(self.tables.values()))
+            return {key: [str(table.get(key)) for table in self.tables.values()] for key in first}
+        return {s.key: (s.recording.source, s.recording.offset, s.start, s.end, s.channel) for s in self.segments}
+
+    def is_part_of(self, other: "DataDir") -> bool:
+        theirs = other.sources
+        return all(theirs.get(key) == source for key, source in self.sources.items())
+
+
+def read_data_dir(path: Path, report: text.Report, needs_speakers: bool) -> DataDir:
+    segments, stored = [], {}
+    if embeddings := next((name for name in EMBEDDINGS if files.exists(path / name)), None):
+        stored, listing = {"embeddings": tables.index(f"scp:{path / embeddings}", report=report)}, path / embeddings
+    elif files.exists(listing := path / "feats.scp"):
+        names = [name for name in ("feats", "vad") if files.exists(path / f"{name}.scp")]
+        stored = {name: tables.index(f"scp:{path / name}.scp", report=report) for name in names}
+        _require_same(
+            stored["feats"], listing, stored.get("vad", stored["feats"]), path / "vad.scp", report, both=False
+        )
+    elif files.exists(listing := path / "wav.scp"):
+        cuts = path / "segments"
+        segments = read_segments(f"scp:{listing}", str(cuts) if files.exists(cuts) else "", report)
+        listing = cuts if cuts.exists() else listing
+    else:
+        report(f"{path} has no wav.scp, feats.scp or embeddings.scp. Check the path, or add one.")
+        return DataDir(path, {}, {}, {}, [], {})
+    keys = dict.fromkeys(next(iter(stored.values())) if stored else (segment.key for segment in segments))
+
+    utt2spk = _speakers(path, report)
+    if utt2spk is None:
+        if needs_speakers:
+            report(f"{path} has no utt2spk. Add one, with an utterance and its speaker on each line.")
+        utt2spk = {key: key for key in keys}
+    _require_same(keys, listing, utt2spk, path / "utt2spk", report)
+    sessions = text.read_map(path / "utt2session", report) if files.exists(path / "utt2session") else {}
+    return DataDir(path, utt2spk, _genders(path / "spk2gender", report), sessions, segments, stored)
+
+
+def write_labels(data: DataDir, folder: Path) -> None:
+    spk2utt = defaultdict(list)
+    for key, speaker in sorted(data.utt2spk.items()):
+        spk2utt[speaker].append(key)
+    text.write_table(folder / "utt2spk", data.utt2spk.items())
+    text.write_table(folder / "spk2utt", ((speaker, " ".join(keys)) for speaker, keys in spk2utt.items()))
+    text.write_table(folder / "spk2gender", data.spk2gender.items())
+    text.write_table(folder / "utt2session", data.utt2session.items())
+
+
+def write_sources(data: DataDir, folder: Path) -> None:
+    for name, table in data.tables.items():
+        text.write_table(folder / f"{name}.scp", ((key, str(entry)) for key, entry in table.items()))
+    if data.segments:
+        recordings = {segment.recording for segment in data.segments}
+        text.write_table(
+            folder / "wav.scp", ((r.key, r.source + (f":{r.offset}" if r.offset else "")) for r in recordings)
+        )
+    if data.segments and (data.path / "segments").exists():
+        cuts = ((s.key, f"{s.recording.key} {s.start!r} {s.end!r} {s.channel}") for s in data.segments)
+        text.write_table(folder / "segments", cuts)
+
+
+def trial_lists(folder: Path) -> list[Path]:
+    """Return `trials`, and any others named like `trials-coreext` or `trials_male`."""
+    files.watch(folder)
+    named = (path for path in sorted(folder.glob("trials[-_]*")) if path.name.replace("-", "_").isidentifier())
+    return [path for path in (folder / "trials", *named) if path.is_file()]
+
+
+def _speakers(path: Path, report: text.Report) -> dict[str, str] | None:
+    utt2spk = text.read_map(path / "utt2spk", report) if files.exists(path / "utt2spk") else None
+    if not files.exists(path / "spk2utt"):
+        return utt2spk
+    derived: dict[str, str] = {}
+    for speaker, row in text.read_table(path / "spk2utt", report).items():
+        for key in text.fields(row.value):
+            if (other := (utt2spk or derived).get(key, speaker)) != speaker:
+                report(f"{row.where} lists '{key}', which also belongs to '{other}'. Correct utt2spk or spk2utt.")
+            derived[key] = speaker
+    return derived if utt2spk is None else utt2spk
+
+
+def _genders(path: Path, report: text.Report) -> dict[str, str]:
+    genders = {}
+    for speaker, row in (text.read_table(path, report) if files.exists(path) else {}).items():
+        if row.value.lower() in _GENDERS:
+            genders[speaker] = _GENDERS[row.value.lower()]
+        else:
+            report(f"{row.where} has the gender '{row.value}'. Write m or f, or remove the line.")
+    return genders
+
+
+def _require_same(
+    keys: Collection[str],
+    listing: Path,
+    table: Mapping[str, object],
+    name: Path,
+    report: text.Report,
+    both: bool = True,
+) -> None:
+    if absent := [key for key in keys if key not in table]:
+        report(f"{name} lacks {len(absent)} utterances of {listing}: {examples(absent)}. Add or remove them.")
+    if both and (extra := [key for key in table if key not in keys]):
+        report(f"{listing} lacks {len(extra)} utterances of {name}: {examples(extra)}. Add or remove them.")

@@ -1,0 +1,171 @@
+"""Kaldi tables of vectors and matrices. A table is first indexed, so that any thread or job can load any entry."""
+
+import contextlib
+import itertools
+import logging
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from svda.errors import InputError
+from svda.io import files, text
+from svda.io.codec import Reader, Writer
+from svda.io.lineage import Lineage
+
+log = logging.getLogger(__name__)
+
+_MODES = {"ark", "scp", "t", "b", "s", "ns", "cs", "ncs", "o", "no", "p", "np", "f", "nf", "bg"}
+_PLACE = re.compile(r"^(.*?)(?::(\d+))?(?:\[(\d+:\d+|:)(?:,(\d+:\d+|:))?\])?$")
+
+
+class Entry(NamedTuple):
+    key: str
+    path: str
+    offset: int
+    where: str  # the table, the line and the key, to start a message
+    ranges: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        """The entry as the value of an scp line."""
+        return f"{self.path}:{self.offset}" + (f"[{','.join(self.ranges)}]" if self.ranges else "")
+
+
+def specifier(spec: str) -> tuple[set[str], str]:
+    """Split `ark,t:name` into its modes and its name."""
+    head, _, name = spec.partition(":")
+    modes = set(head.split(","))
+    if not name or not modes <= _MODES or not modes & {"ark", "scp"}:
+        kind = "scp" if spec.endswith(".scp") else "ark"
+        raise InputError(f"'{spec}' is not a table specifier. Write, for example, {kind}:{name or spec}")
+    return modes, name
+
+
+def index(spec: str, lineage: Lineage | None = None, report: text.Report = text.stop) -> dict[str, Entry]:
+    modes, name = specifier(spec)
+    entries = _index_scp(name, report) if "scp" in modes else index_ark(name, _skip_array)
+    if "p" in modes:
+        entries = {key: entry for key, entry in entries.items() if _readable(entry)}
+    if not entries:
+        report(f"{name} has no entries. Check the step that made it.")
+    for path in dict.fromkeys(entry.path for entry in entries.values()):
+        if files.exists(path) and lineage:
+            lineage.read(path)
+    return entries
+
+
+def load(entry: Entry, ndim: int) -> np.ndarray:
+    """Load a finite number, vector or matrix, for an `ndim` of 0, 1 or 2."""
+    with _open(entry) as reader:
+        return _read(reader, entry, ndim)
+
+
+def load_all(entries: Iterable[Entry], ndim: int) -> Iterator[np.ndarray]:
+    for _, run in itertools.groupby(entries, key=lambda entry: entry.path):
+        first = next(run)
+        with _open(first) as reader:
+            yield from (_read(reader, entry, ndim) for entry in itertools.chain([first], run))  # noqa: B031
+
+
+@contextlib.contextmanager
+def writer(spec: str, lineage: Lineage) -> Iterator[Callable[[str, np.ndarray], None]]:
+    modes, ark = specifier(spec)
+    scp = ""
+    if "scp" in modes:
+        # A folder's name may hold a comma too.
+        both = re.fullmatch(r"(.*?\.ark),(.+)", ark) or re.fullmatch(r"(.+?),(.+)", ark)
+        if "ark" not in modes or not both or not files.is_file_name(both[1]):
+            raise InputError(f"cannot write to '{spec}'. Use ark:FILE, ark,t:FILE or ark,scp:FILE.ark,FILE.scp")
+        ark, scp = both.groups()
+    with files.transaction(), files.create(ark) as stream, contextlib.ExitStack() as stack:
+        listing = stack.enter_context(files.create(scp)) if scp else None
+        output, full_path = Writer(stream, binary="t" not in modes), os.path.abspath(ark)
+
+        def write(key: str, array: np.ndarray) -> None:
+            output.token(key)
+            if listing:
+                listing.write(f"{key} {full_path}:{output.written}\n".encode())
+            output.begin()
+            output.array(array)
+
+        yield write
+        lineage.write(ark, stream)
+
+
+def index_ark(name: str, skip_value: Callable[[Reader], object]) -> dict[str, Entry]:
+    path, entries = os.path.abspath(files.seekable(name)), {}
+    with Reader(path, name) as reader:
+        while word := reader.word().removeprefix(b"\xef\xbb\xbf"):
+            key = text.decode(word, f"{name}: the key of entry {len(entries) + 1}")
+            reader.where = f"{name}: entry {len(entries) + 1}: '{key}'"
+            if key in entries:
+                raise InputError(f"{reader.where} is a duplicate key. Keep one.")
+            entries[key] = Entry(key, path, reader.stream.tell(), reader.where)
+            skip_value(reader)
+    return entries
+
+
+def _skip_array(reader: Reader) -> None:
+    reader.begin()
+    reader.array(skip=True)
+
+
+def _index_scp(name: str, report: text.Report) -> dict[str, Entry]:
+    entries, located = {}, {}
+    for key, row in text.read_table(name, report).items():
+        path, offset, *ranges = _PLACE.findall(row.value)[0]
+        if path not in located:
+            located[path] = path if path.endswith("|") else text.locate(path, name)
+        entries[key] = Entry(key, located[path], int(offset or 0), row.where, tuple(filter(None, ranges)))
+    return entries
+
+
+def _open(entry: Entry) -> Reader:
+    try:
+        if not entry.path.endswith("|"):
+            return Reader(entry.path, entry.where)
+        path = files.seekable(entry.path)
+        reader = Reader(path, entry.where)
+        os.unlink(path)
+        return reader
+    except (OSError, InputError) as error:
+        raise InputError(f"{entry.where}: {files.explain(error) if isinstance(error, OSError) else error}") from None
+
+
+def _read(reader: Reader, entry: Entry, ndim: int) -> np.ndarray:
+    reader.where = entry.where
+    reader.stream.seek(min(entry.offset, reader.size))
+    reader.begin()
+    array = reader.array()
+    if not reader.binary and (not array.size or (ndim, array.shape) == (0, (1,))):
+        array = array.reshape((0,) * ndim if ndim or array.size else 0)
+    if array.ndim != ndim:
+        kinds = ("number", "vector", "matrix")
+        raise InputError(
+            f"{entry.where} is a {kinds[array.ndim]}, not a {kinds[ndim]}. Check the order of the arguments."
+        )
+    for axis, span in enumerate(entry.ranges):
+        if span != ":":
+            first, last = map(int, span.split(":"))
+            # Kaldi lets rows overshoot by two, as segment times are rounded.
+            if axis >= ndim or first > last or not first < array.shape[axis] > last - (0 if axis else 3):
+                raise InputError(
+                    f"{entry.where} asks for [{span}] of an entry of shape {array.shape}. Correct the range."
+                )
+            array = array[(slice(None),) * axis + (slice(first, last + 1),)]
+    if array.size and not -1e18 < array.min() <= array.max() < 1e18:  # beyond this, float32 squares overflow
+        raise InputError(f"{entry.where} holds NaN, infinity or a value beyond 1e18. Make it again, or remove it.")
+    return array
+
+
+def _readable(entry: Entry) -> bool:
+    try:
+        with _open(entry) as reader:
+            reader.stream.seek(entry.offset)
+            _skip_array(reader)
+    except InputError as error:
+        log.warning("warning: skipped, as the specifier's 'p' asks: %s", error)
+        return False
+    return True

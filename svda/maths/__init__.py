@@ -1,0 +1,1 @@
+"""The method: arrays in, arrays out. Nothing here opens a file or prints."""

@@ -1,0 +1,61 @@
+"""Error rates. A threshold never falls between equal scores, so ties and line order cannot matter."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from svda.maths import cores
+from svda.options import Options, option
+
+
+@dataclass(frozen=True)
+class CostOptions(Options):
+    p_target: float = option(0.001, "Prior probability of a target trial", above=0, below=1)
+    c_miss: float = option(1.0, "Cost of a miss", above=0)
+    c_fa: float = option(1.0, "Cost of a false alarm", above=0)
+
+    @property
+    def weights(self) -> tuple[float, float]:
+        return self.c_miss * self.p_target, self.c_fa * (1 - self.p_target)
+
+    @property
+    def blind_cost(self) -> float:
+        """The cost of the better of always accepting and always rejecting, which the normalised scale calls 1."""
+        return min(self.weights)
+
+
+class Roc(NamedTuple):
+    """Error rates from accepting everything to rejecting everything. A second axis holds several curves."""
+
+    misses: np.ndarray
+    false_alarms: np.ndarray
+
+
+def corners(targets: np.ndarray, nontargets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return how many of the sorted targets and nontargets are rejected at each corner of the ROC."""
+    levels = np.unique(min(targets, nontargets, key=len))
+    cuts = np.concatenate(([-np.inf], np.column_stack((levels, np.nextafter(levels, np.inf))).ravel(), [np.inf]))
+    counts = np.array([np.searchsorted(targets, cuts), np.searchsorted(nontargets, cuts)])
+    counts = counts[:, np.concatenate(([True], np.diff(counts).any(axis=0)))]
+    straight = np.concatenate(([False], (counts[:, :-2] == counts[:, 2:]).any(axis=0), [False]))
+    return counts[0, ~straight], counts[1, ~straight]
+
+
+def roc(scores: np.ndarray, is_target: np.ndarray) -> Roc:
+    missed, rejected = corners(*cores.imap(lambda kind: np.sort(scores[kind]), (is_target, ~is_target)))
+    return Roc(missed / missed[-1], 1 - rejected / rejected[-1])
+
+
+def eer(curve: Roc) -> np.ndarray:
+    """Return the percentage at which the ROC, drawn with straight lines, has as many misses as false alarms."""
+    after = np.count_nonzero(curve.misses < curve.false_alarms, axis=0)
+    miss, alarm = (np.take_along_axis(rates, np.array([after - 1, after]), axis=0) for rates in curve)
+    gap = alarm - miss
+    return 100 * (miss[0] + (miss[1] - miss[0]) * gap[0] / (gap[0] - gap[1]))
+
+
+def min_dcf(curve: Roc, options: CostOptions) -> np.ndarray:
+    """Return the least detection cost, normalised."""
+    miss, false_alarm = options.weights
+    return (miss * curve.misses + false_alarm * curve.false_alarms).min(axis=0) / options.blind_cost

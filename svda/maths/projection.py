@@ -1,0 +1,118 @@
+"""Discriminant projections. LDA and SVDA each give a pair of scatters; one solver serves both."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from svda.errors import InputError
+from svda.maths import cores
+from svda.options import Options, option
+
+NULL = 1e-10  # eigenvalues under this share of the largest are rounding
+
+
+@dataclass(frozen=True)
+class ProjectionOptions(Options):
+    dim: int | None = option(None, "Directions kept; auto is two thirds, or as many as the data allow", at_least=1)
+    shrinkage: float = option(
+        0.0, "Pull the within-class scatter this far towards a multiple of the identity", at_least=0, at_most=1
+    )
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Training vectors with each speaker's rows together."""
+
+    vectors: np.ndarray  # (N, R)
+    sizes: np.ndarray  # (S,) rows per speaker
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        return np.concatenate(([0], np.cumsum(self.sizes)))
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        return self.vectors.mean(axis=0, dtype=np.float64)
+
+    @cached_property
+    def speaker_means(self) -> np.ndarray:
+        return np.array([rows.mean(axis=0, dtype=np.float64) for rows in np.split(self.vectors, self.bounds[1:-1])])
+
+    def within_scatter(self) -> np.ndarray:
+        """S_w of Eq. (6)."""
+        speakers = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        means, size = self.speaker_means, self.vectors.shape[1]
+
+        def scatter(block: slice) -> tuple[np.ndarray]:
+            offsets = self.vectors[block] - means[speakers[block]]
+            return (offsets.T @ offsets,)
+
+        return cores.total(cores.imap(scatter, cores.slices(len(speakers), max(2048, size))))[0]
+
+    def subset(self, keep: np.ndarray) -> "Labelled":
+        sizes = np.add.reduceat(keep.astype(int), self.bounds[:-1])
+        return Labelled(self.vectors[keep], sizes[sizes > 0])
+
+
+class Scatters(NamedTuple):
+    between: np.ndarray  # (R, R)
+    within: np.ndarray  # (R, R), divided by the number of vectors in it
+    mean: np.ndarray  # (R,)
+    most: int  # the rank that `between` can have
+    reason: str  # why, for a message
+
+
+def lda_scatters(data: Labelled) -> Scatters:
+    offsets = (data.speaker_means - data.mean) * np.sqrt(data.sizes)[:, None]
+    speakers = len(data.sizes)
+    between, within = offsets.T @ offsets, data.within_scatter()  # Eq. (5) and (6)
+    return Scatters(between, within / len(data.vectors), data.mean, speakers - 1, f"{speakers} speakers give LDA")
+
+
+def discriminant_directions(scatters: Scatters, shrinkage: float) -> np.ndarray:
+    """Return, as rows, every direction that the data determine, best first by Eq. (4).
+
+    Each has unit within-class variance. Directions without any are left out: their ratio is undefined.
+    """
+    size = len(scatters.within)
+    within = (1 - shrinkage) * scatters.within + shrinkage * np.trace(scatters.within) / size * np.eye(size)
+    values, vectors = np.linalg.eigh(within)
+    varying = values > NULL * values[-1]
+    if not varying.any():
+        raise InputError("no speaker has two different vectors to learn from. Check the vectors and utt2spk.")
+    whitener = vectors[:, varying] / np.sqrt(values[varying])
+    _, rotation = np.linalg.eigh(whitener.T @ scatters.between @ whitener)
+    directions = (whitener @ rotation).T[::-1][: scatters.most]
+    # An eigenvector's sign is arbitrary; fixing it makes runs comparable.
+    return directions * np.sign(np.take_along_axis(directions, np.abs(directions).argmax(axis=1)[:, None], axis=1))
+
+
+def train_projection(scatters: Scatters, options: ProjectionOptions, auto_limit: int | None = None) -> np.ndarray:
+    """Return the affine (dim, R + 1) transform."""
+    directions, size = discriminant_directions(scatters, options.shrinkage), len(scatters.mean)
+    most = len(directions)
+    dim = options.dim or min(max(1, 2 * size // 3), most, auto_limit or most)
+    if dim > most:
+        if most == size:
+            cause, remedy = f"vectors of {size} dimensions give", "Lower --dim."
+        elif most == scatters.most:
+            cause, remedy = scatters.reason, "Lower --dim or add speakers."
+        else:
+            cause, remedy = "the rank of the within-class scatter gives", "Lower --dim, or set --shrinkage above 0."
+        raise InputError(f"--dim={dim} is too large: {cause} at most {most} directions. {remedy}")
+    return affine(directions[:dim], scatters.mean)
+
+
+def affine(directions: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Return the transform that centres, then projects."""
+    return np.column_stack((directions, -directions @ mean)).astype(np.float32)
+
+
+def project(transform: np.ndarray | None, vectors: np.ndarray) -> np.ndarray:
+    """Apply a (k, R) or affine (k, R + 1) transform, in float64."""
+    if transform is None:
+        return vectors.astype(np.float64)
+    size = vectors.shape[1]
+    return vectors @ transform[:, :size].T.astype(np.float64) + transform[:, size:].sum(axis=1)

@@ -1,0 +1,129 @@
+"""Discriminant analysis via support vectors: the scatters of Eq. (7) and (8)."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from svda.maths import svm
+from svda.maths.projection import Labelled, ProjectionOptions, Scatters
+from svda.options import option
+
+STRATEGIES = ("weighted-ovo", "ovo", "ovr")
+RIVALS = 128  # other speakers' vectors that a one-vs-rest SVM starts with
+
+
+@dataclass(frozen=True)
+class SvdaOptions(ProjectionOptions):
+    strategy: str = option("weighted-ovo", "Which SVMs to train, and how to weight them", STRATEGIES)
+    cost: float = option(1.0, "The SVMs' C, for vectors of mean squared length 1", above=0, at_most=1e6)
+    weak_weight: float = option(
+        0.5, "weighted-ovo: a pair's factor for each class that is all support vectors", above=0, at_most=1
+    )
+    match_lda: bool = option(False, "With --dim=auto, keep no more directions than LDA could, for a fair comparison")
+
+
+class SvmStats(NamedTuple):
+    """Sums over SVMs."""
+
+    between: np.ndarray  # (3, R, R) of w w', by how many of the two classes are all support vectors
+    support: np.ndarray  # (N,) the SVMs in which each vector is a support vector
+    tally: np.ndarray  # (3,) coefficients: all, those not zero, those at the bound
+
+
+def standardise(data: Labelled) -> Labelled:
+    """Centre, and divide by the one factor that makes the mean squared length 1, so that the cost has a scale."""
+    centred = np.subtract(data.vectors, data.mean, out=np.empty(data.vectors.shape, np.float32), casting="same_kind")
+    centred /= np.sqrt(np.einsum("nd,nd->", centred, centred, dtype=np.float64) / len(centred)) or 1
+    return Labelled(centred, data.sizes)
+
+
+def speaker_groups(speakers: int, strategy: str) -> list[np.ndarray]:
+    """Divide the SVMs into small independent pieces of work.
+
+    For one-vs-one, the speakers are points of a q x q grid with q prime, and the groups are its lines modulo q. Two
+    points share exactly one line, so multi-class calls on groups of about sqrt(S) speakers solve each pair once.
+    """
+    if strategy == "ovr":
+        return np.array_split(np.arange(speakers), -(-speakers // 16))
+    side = next(q for q in itertools.count(max(2, math.isqrt(speakers - 1) + 1)) if all(q % d for d in range(2, q)))
+    steps = np.arange(side)
+    lines = [steps * side + (slope * steps + start) % side for slope in steps for start in steps]
+    groups = [line[line < speakers] for line in [*lines, *np.arange(side * side).reshape(side, side)]]
+    return [group for group in groups if len(group) > 1]
+
+
+def solve_groups(data: Labelled, groups: Sequence[np.ndarray], options: SvdaOptions) -> SvmStats:
+    """Train the SVMs of some groups on standardised data."""
+    count, size = data.vectors.shape
+    stats = SvmStats(np.zeros((3, size, size)), np.zeros(count, np.int64), np.zeros(3, np.int64))
+    if options.strategy == "ovr":
+        parts = [_one_vs_rest(data, group, options.cost, stats) for group in groups]
+    else:
+        parts = [_one_vs_one(data, group, options.cost, stats) for group in groups]
+    normals, weak = map(np.concatenate, zip(*parts))
+    for kind in np.unique(weak):
+        chosen = normals[weak == kind]
+        stats.between[kind] = chosen.T @ chosen  # Eq. (7)
+    return stats
+
+
+def svda_scatters(data: Labelled, stats: SvmStats, options: SvdaOptions) -> Scatters:
+    # The paper gives no formula for the weight. This one is the project's choice.
+    weights = (options.weak_weight if options.strategy == "weighted-ovo" else 1.0) ** np.arange(3)
+    support, speakers = data.subset(stats.support > 0), len(data.sizes)
+    within = support.within_scatter() / len(support.vectors)  # Eq. (8)
+    planes = min(speakers if options.strategy == "ovr" else math.inf, math.comb(speakers, 2))
+    reason = f"{speakers} speakers give {options.strategy}"
+    return Scatters(np.tensordot(weights, stats.between, axes=1), within, data.mean, int(planes), reason)
+
+
+def _one_vs_one(data: Labelled, group: np.ndarray, cost: float, stats: SvmStats) -> tuple[np.ndarray, np.ndarray]:
+    rows = np.concatenate([np.arange(data.bounds[s], data.bounds[s + 1]) for s in group])
+    part = Labelled(data.vectors[rows], data.sizes[group])
+    coefficients, _ = svm.solve_pairs(part.vectors, part.sizes, cost)
+    _count(stats, rows, coefficients, cost, (len(group) - 1) * len(rows))
+    single = coefficients.astype(np.float32)
+    halves = np.array([single[:, a:b] @ part.vectors[a:b] for a, b in itertools.pairwise(part.bounds)])
+    weak = np.logical_and.reduceat(coefficients != 0, part.bounds[:-1], axis=1).astype(int)
+    first, second = np.triu_indices(len(group), k=1)
+    return halves[first, second] + halves[second, first], weak[first, second] + weak[second, first]
+
+
+def _one_vs_rest(data: Labelled, group: np.ndarray, cost: float, stats: SvmStats) -> tuple[np.ndarray, np.ndarray]:
+    """Solve each speaker against its nearest rivals, adding any vector that breaks the margin, until none does.
+
+    Vectors outside the margin have no say in an SVM, so this is the full problem's solution without its kernel.
+    """
+    own = [np.arange(data.bounds[s], data.bounds[s + 1]) for s in group]
+    rivals = [np.empty(0, int) for _ in group]
+    solutions = [np.empty(0) for _ in group]
+    normals = np.array([data.vectors[rows].mean(axis=0) for rows in own])
+    margins = np.full(len(group), -np.inf)
+    unsolved = list(range(len(group)))
+    while unsolved:
+        for i, scores in zip(list(unsolved), normals[unsolved] @ data.vectors.T):
+            scores[own[i]] = scores[rivals[i]] = -np.inf
+            inside = np.flatnonzero(scores > margins[i])
+            if not len(inside):
+                unsolved.remove(i)
+                _count(stats, np.concatenate((own[i], rivals[i])), solutions[i][None], cost, len(scores))
+                continue
+            # Taking the near misses too saves a round.
+            outside = len(scores) - len(own[i]) - len(rivals[i])
+            added = min(len(inside) + RIVALS // 4, max(RIVALS, len(rivals[i])), outside)
+            rivals[i] = np.concatenate((rivals[i], np.sort(np.argpartition(-scores, added - 1)[:added])))
+            vectors = data.vectors[np.concatenate((own[i], rivals[i]))]
+            coefficients, rho = svm.solve_pairs(vectors, np.array([len(own[i]), len(rivals[i])]), cost)
+            solutions[i] = coefficients.sum(axis=0)
+            normals[i], margins[i] = solutions[i].astype(np.float32) @ vectors, rho[0] - 1 + svm.TOLERANCE / 2
+    return normals, np.zeros(len(group), int)
+
+
+def _count(stats: SvmStats, rows: np.ndarray, coefficients: np.ndarray, cost: float, possible: int) -> None:
+    used = np.count_nonzero(coefficients, axis=0)
+    stats.support[rows] += used
+    stats.tally[...] += (possible, used.sum(), np.count_nonzero(np.abs(coefficients) >= cost))

@@ -1,0 +1,124 @@
+"""EM for the universal background model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from svda.maths import cores
+from svda.maths.gmm import AlignOptions, Gmm, align
+from svda.maths.moments import Moments, moments
+from svda.options import Options, option
+
+NEGLIGIBLE = 1e-4  # posteriors that training leaves out of its sums
+
+
+@dataclass(frozen=True)
+class UbmOptions(Options):
+    num_gauss: int = option(512, "Gaussians", at_least=1, at_most=65536)
+    covariance: str = option("full", "Covariance type", ("full", "diag"))
+    num_frames: int = option(500_000, "Most frames held in memory for the first model", at_least=100)
+    num_iters_init: int = option(10, "EM iterations on those frames, once the model has its full size", at_least=0)
+    num_iters_diag: int = option(4, "Diagonal EM iterations on the subsampled corpus", at_least=0)
+    num_iters: int = option(4, "Further iterations with the chosen covariance type", at_least=1)
+    subsample: int = option(5, "Train on every Nth speech frame; on more if a Gaussian would get under 500", at_least=1)
+    max_frames_per_gauss: int = option(10_000, "Subsample further to stay under this", at_least=100)
+    num_gselect: int = option(20, "Gaussians scored per frame", at_least=1)
+    variance_floor: float = option(0.001, "Least variance in any direction, as a share of the data's", above=0, below=1)
+    min_gaussian_occupancy: float = option(10.0, "A Gaussian with fewer frames is moved to a busy place", above=0)
+
+
+def sampling_step(speech_frames: int, options: UbmOptions) -> int:
+    plentiful = min(options.subsample, speech_frames // (500 * options.num_gauss))
+    return max(1, plentiful, -(-speech_frames // (options.max_frames_per_gauss * options.num_gauss)))
+
+
+def e_step(gmm: Gmm, frames: np.ndarray, options: UbmOptions, full: bool = False) -> Moments:
+    posteriors, log_likelihood = align(gmm, frames, AlignOptions(options.num_gselect, NEGLIGIBLE))
+    return moments(frames, posteriors, gmm.means, full, log_likelihood)
+
+
+def m_step(gmm: Gmm, stats: Moments, options: UbmOptions) -> tuple[Gmm, int]:
+    """Return the updated model, with the covariance type of `stats`, and how many empty Gaussians it replaced."""
+    size, full = gmm.means.shape[1], stats.second.ndim == 3
+    counts = np.maximum(stats.counts, 1e-10)
+    weights, shift = counts / counts.sum(), stats.first / counts[:, None]
+    means = gmm.means + shift
+    variances = (np.diagonal(stats.second, axis1=1, axis2=2) if full else stats.second) / counts[:, None] - shift**2
+    floor = _variance_floor(weights @ (variances + (means - weights @ means) ** 2), options)
+    if full:
+        covariances = stats.second / counts[:, None, None] - shift[:, :, None] * shift[:, None]
+        # Too few frames give a nearly singular matrix, so such a Gaussian keeps the covariance it had.
+        scarce = counts < 2 * size
+        covariances[scarce] = gmm.as_full().covariances[scarce]
+        covariances = floor_covariances(covariances, np.diag(floor))
+    else:
+        covariances = np.maximum(variances, floor)
+    alive = counts >= min(options.min_gaussian_occupancy, counts.max())
+    survivors = Gmm(weights[alive] / weights[alive].sum(), means[alive], covariances[alive])
+    return split(survivors, len(counts)), int(np.count_nonzero(~alive))
+
+
+def floor_covariances(covariances: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """Raise each (F, F) matrix, in place, just enough that it exceeds `floor` in every direction."""
+    root = np.linalg.cholesky(floor)
+    whitener = np.linalg.inv(root)
+
+    def raise_one(c: int) -> None:
+        try:
+            np.linalg.cholesky(covariances[c] - floor)
+        except np.linalg.LinAlgError:
+            values, vectors = np.linalg.eigh(whitener @ covariances[c] @ whitener.T)
+            half = root @ vectors * np.sqrt(np.maximum(values, 1))
+            covariances[c] = half @ half.T
+
+    cores.each(raise_one, len(covariances), step=64)
+    return covariances
+
+
+def split(gmm: Gmm, count: int) -> Gmm:
+    """Grow to `count` Gaussians by halving the heaviest, each across a seeded random direction."""
+    random = np.random.default_rng(len(gmm.weights))
+    while (extra := min(count - len(gmm.weights), len(gmm.weights))) > 0:
+        heavy = np.argsort(-gmm.weights, kind="stable")[:extra]
+        directions = random.standard_normal(gmm.means[heavy].shape)
+        step = 0.8 * np.sqrt(gmm.variances[heavy]) * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+        weights, means = gmm.weights.copy(), gmm.means.copy()
+        weights[heavy] /= 2
+        means[heavy] -= step
+        gmm = Gmm(
+            np.concatenate((weights, weights[heavy])),
+            np.concatenate((means, means[heavy] + 2 * step)),
+            np.concatenate((gmm.covariances, gmm.covariances[heavy])),
+        )
+    return gmm
+
+
+def growth_plan(options: UbmOptions) -> list[int]:
+    """Return the model's size at each iteration in memory: it grows from one Gaussian, by half at a time."""
+    plan, count = [1], 1
+    while count < options.num_gauss:
+        count = min(options.num_gauss, count + (count + 1) // 2)
+        plan += [count] * (5 if count > 32 else 12)
+    return plan + [count] * options.num_iters_init
+
+
+def grow_gmm(frames: np.ndarray, options: UbmOptions) -> Iterator[Gmm]:
+    """Yield a diagonal model after each iteration of the plan. While it grows, it trains on a part of the frames."""
+    variances = frames[:: len(frames) // 65536 + 1].var(axis=0, dtype=np.float64)
+    variances = np.maximum(variances, _variance_floor(variances, options))
+    gmm = Gmm(np.ones(1), frames.mean(axis=0, dtype=np.float64)[None], variances[None])
+    plan = growth_plan(options)
+    for iteration, count in enumerate(plan):
+        growing = iteration < len(plan) - options.num_iters_init
+        part = frames[:: max(1, len(frames) // max(100 * count, 8192)) if growing else 1]
+        blocks = (np.ascontiguousarray(part[block]) for block in cores.slices(len(part), max(4096, 8 * count)))
+        gmm = split(gmm, count)
+        gmm, _ = m_step(gmm, cores.total(cores.imap(partial(e_step, gmm, options=options), blocks)), options)
+        yield gmm
+
+
+def _variance_floor(variances: np.ndarray, options: UbmOptions) -> np.ndarray:
+    # A constant column has no variance to take a share of.
+    return options.variance_floor * np.maximum(variances, 1e-4 * variances.mean() or 1.0)

@@ -1,0 +1,15 @@
+"""Progress bars, shown when stderr is a terminal."""
+
+import sys
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+
+
+def bar(items: Iterable[Item], label: str, total: int | None = None, **style: Any) -> Iterable[Item]:
+    if not sys.stderr.isatty():
+        return items
+    from tqdm import tqdm
+
+    return tqdm(items, label, total, leave=False, dynamic_ncols=True, **style)

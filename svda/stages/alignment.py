@@ -1,0 +1,59 @@
+"""Aligning utterances to the UBM."""
+
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass
+
+import numpy as np
+
+from svda.errors import InputError
+from svda.io import models, tables
+from svda.io.lineage import Lineage
+from svda.maths.frames import FrameOptions
+from svda.io.speech import Speech, Utterance
+from svda.maths import cores
+from svda.maths.gmm import AlignOptions, Gmm, align
+from svda.stages.batches import batches
+
+
+@dataclass(frozen=True)
+class Aligner:
+    ubm: Gmm
+    speech: Speech
+    options: AlignOptions
+
+    def __call__(self, utterances: Sequence[Utterance]) -> Iterator[np.ndarray]:
+        """Yield each utterance's posteriors. Short utterances are aligned together, as one block."""
+        self.ubm.prepare()
+        for done in cores.imap(self._align, batches(utterances, (u.speech + 1 for u in utterances), 8192)):
+            yield from done
+
+    def _align(self, batch: list[Utterance]) -> list[np.ndarray]:
+        frames = [self.speech.frames(utterance) for utterance in batch]
+        posteriors, _ = align(self.ubm, np.concatenate(frames), self.options)
+        starts = np.cumsum([0] + [len(part) for part in frames[:-1]], dtype=np.float32)
+        parts = np.split(posteriors, np.searchsorted(posteriors[:, 0], starts[1:]))
+        for start, part in zip(starts, parts):
+            part[:, 0] -= start
+        return parts
+
+
+def load_alignment(utterance: Utterance, gaussians: int) -> np.ndarray:
+    """Read stored posteriors, and check them: the compiled loops index by them unchecked."""
+    assert utterance.alignment
+    posteriors = np.ascontiguousarray(tables.load(utterance.alignment, ndim=2), np.float32)
+    if not utterance.speech:
+        return np.empty((0, 3), np.float32)
+    if not (
+        posteriors.shape[1] == 3
+        and posteriors.min() >= 0
+        and posteriors[:, 0].max() == utterance.speech - 1
+        and posteriors[:, 1].max() < gaussians
+    ):
+        raise InputError(f"{utterance.alignment.where} does not fit the features, VAD and UBM. Run align-frames again.")
+    return posteriors
+
+
+def read_aligner(ubm: str, frames: FrameOptions, options: AlignOptions, lineage: Lineage, given: Set[str]) -> Aligner:
+    """Read a UBM, with the settings that it and any stored alignments were made with."""
+    gmm = models.read_ubm(ubm, lineage)
+    return Aligner(gmm, Speech(lineage.settle(frames, given), gmm.means.shape[1], ubm), lineage.settle(options, given))

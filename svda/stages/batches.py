@@ -1,0 +1,18 @@
+"""Grouping small items, so that each call does enough work to be worth making."""
+
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+
+def batches(items: Iterable[Item], sizes: Iterable[float], enough: float) -> Iterator[list[Item]]:
+    batch, filled = [], 0.0
+    for item, size in zip(items, sizes):
+        batch.append(item)
+        filled += size
+        if filled >= enough:
+            yield batch
+            batch, filled = [], 0.0
+    if batch:
+        yield batch

@@ -1,0 +1,146 @@
+"""Checking all the data in one pass, so that no fault waits to be found hours into a run."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from svda import progress
+from svda.errors import InputError, examples
+from svda.io import audio, files, tables
+from svda.io.audio import AudioOptions, Segment
+from svda.io.datadir import DataDir, read_data_dir, trial_lists
+from svda.io.speech import count_speech
+from svda.io.trials import read_trials, require_both_kinds
+from svda.maths import cores
+from svda.maths.mfcc import MfccOptions
+from svda.stages.features import by_recording
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+
+class Problems(list[str]):
+    def attempt(self, check: Callable[[], Result]) -> Result | None:
+        try:
+            return check()
+        except InputError as error:
+            self.append(str(error))
+        except OSError as error:
+            self.append(files.explain(error))
+        return None
+
+
+def check_data(root: Path, mfcc: MfccOptions, options: AudioOptions) -> dict[str, DataDir]:
+    """Return the sets by name, or list every problem and stop."""
+    problems, sets = Problems(), {}
+    for name in ("train", "backend", "test", "enroll"):
+        if name != "backend" or files.exists(files.watch(root) + "/backend"):
+            read = partial(read_data_dir, root / name, problems.append, needs_speakers=name in ("train", "backend"))
+            if data := problems.attempt(read):
+                sets[name] = data
+    if len({"embeddings" in data.tables for data in sets.values() if data.utt2spk}) > 1:
+        problems.append(f"{root}: only some sets have embeddings. Give them for every set, or for none.")
+    for name, data in sets.items():
+        if not owner(name, sets):
+            _check_contents(data, mfcc, options, problems)
+    if (backend := sets.get("backend", sets.get("train"))) and backend.utt2spk:
+        speakers = len(set(backend.utt2spk.values()))
+        if speakers < 2:
+            problems.append(f"{backend.path}/utt2spk has only one speaker. Training needs at least two speakers.")
+        elif speakers == len(backend.utt2spk):
+            problems.append(
+                f"{backend.path}/utt2spk: no speaker has two utterances, so none shows variation. Add some."
+            )
+    if not (lists := trial_lists(root / "test")):
+        problems.append(f"{root}/test/trials is missing. Write one, with lines such as 'speaker utterance target'.")
+    for path in lists:
+        problems.attempt(partial(_check_trials, path, sets, problems))
+
+    if problems:
+        *others, last = dict.fromkeys(problems)
+        if not others:
+            raise InputError(last)
+        for problem in (*others, last):
+            log.error("error: %s", problem)
+        raise InputError(f"{root} has the {len(others) + 1} problems above. Correct them and run again.")
+    _warn_of_overlap(sets)
+    return sets
+
+
+def owner(name: str, sets: Mapping[str, DataDir]) -> str | None:
+    """Return the set that already holds all of this one's utterances, if there is one."""
+    other = {"backend": "train", "enroll": "test"}.get(name)
+    return other if other in sets and sets[name].is_part_of(sets[other]) else None
+
+
+def _check_contents(data: DataDir, mfcc: MfccOptions, options: AudioOptions, problems: Problems) -> None:
+    def check_audio(segments: list[Segment]) -> None:
+        with audio.open_recording(segments[0].recording) as sound:
+            for segment in segments:
+                try:
+                    audio.span(sound, segment, mfcc, options)
+                    if sound.channels > 1:
+                        next(audio.read_channel(sound, segment, mfcc, options), None)
+                except InputError as error:
+                    problems.append(f"{segment.where}: {segment.recording.source}: {error}")
+
+    def check_entry(key: str) -> None:
+        if "embeddings" in data.tables:
+            tables.load(data.tables["embeddings"][key], ndim=1)
+            return
+        frames = len(tables.load(data.tables["feats"][key], ndim=2))
+        if vad := data.tables.get("vad", {}).get(key):
+            next(count_speech([vad]))
+            if len(tables.load(vad, ndim=1)) != frames:
+                raise InputError(f"{vad.where} does not have its features' {frames} frames. Compute the VAD again.")
+
+    def checks() -> Iterator[Callable[[], None]]:
+        # Commands are not run here: that would double the cost of stage 1.
+        on_disk = [segment for segment in data.segments if not segment.recording.source.endswith("|")]
+        yield from (partial(check_audio, segments) for segments in by_recording(on_disk))
+        yield from (partial(check_entry, key) for key in next(iter(data.tables.values()), ()))
+
+    todo, known = list(checks()), len(problems)
+    blocks = cores.slices(len(todo), 256)
+    # Headers are Python's work, which threads do not speed up, but waiting for a network disk is.
+    done = cores.imap(lambda block: [problems.attempt(check) for check in todo[block]], blocks)
+    list(progress.bar(done, f"checking {data.path.name}", len(blocks)))
+    problems[known:] = sorted(problems[known:])
+
+
+def _check_trials(path: Path, sets: Mapping[str, DataDir], problems: Problems) -> None:
+    trials = read_trials(str(path))
+    sides = (("enroll", "model", trials.model_keys, trials.models), ("test", "test", trials.test_keys, trials.tests))
+    for name, side, keys, used in sides:
+        if name in sets and sets[name].utt2spk:
+            known = set(sets[name].utt2spk.values() if side == "model" else sets[name].utt2spk)
+            if unknown := [place for place, key in enumerate(keys) if key not in known]:
+                what = "speaker in enroll/utt2spk" if side == "model" else "utterance of the test set"
+                problems.append(
+                    f"{path}: {np.isin(used, unknown).sum()} trials have an unknown {side}, which is no {what}: "
+                    f"{examples([keys[place] for place in unknown])}. Add them, or remove the trials."
+                )
+    if len(trials.values):
+        require_both_kinds(trials.values, str(path))
+
+
+def _warn_of_overlap(sets: Mapping[str, DataDir]) -> None:
+    training, evaluation = (
+        [sets[n] for n in names if n in sets] for names in (("train", "backend"), ("enroll", "test"))
+    )
+    heard = {repr(source) for data in training for source in data.sources.values()}
+    shared = {speaker for data in training for speaker in data.utt2spk.values()}
+    shared &= {speaker for data in evaluation for speaker in data.utt2spk.values()}
+    shared |= {
+        data.utt2spk[key] for data in evaluation for key, source in data.sources.items() if repr(source) in heard
+    }
+    if shared:
+        log.warning(
+            "warning: training and evaluation share %d speakers, which flatters the results: %s",
+            *(len(shared), examples(sorted(shared))),
+        )

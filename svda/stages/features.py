@@ -1,0 +1,63 @@
+"""From audio to MFCCs and VAD."""
+
+import itertools
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from svda.io import audio
+from svda.io.audio import AudioOptions, Segment
+from svda.maths import cores
+from svda.maths.mfcc import MfccOptions, VadOptions, compute_mfcc, compute_vad
+from svda.stages.batches import batches
+
+
+class Features(NamedTuple):
+    key: str
+    mfcc: np.ndarray
+    vad: np.ndarray
+
+
+@dataclass(frozen=True)
+class FrontEnd:
+    mfcc: MfccOptions
+    vad: VadOptions
+    audio: AudioOptions
+
+    def __call__(self, recordings: Sequence[list[Segment]]) -> Iterator[Features]:
+        """Yield the features of each recording's segments, in order."""
+
+        def process(batch: Sequence[list[Segment]]) -> list[Features]:
+            return [features for segments in batch for features in self.of_recording(segments)]
+
+        for done in cores.imap(process, batches(recordings, map(cost, recordings), 1 << 21)):
+            yield from done
+
+    def of_recording(self, segments: list[Segment]) -> list[Features]:
+        with audio.open_recording(segments[0].recording) as sound:
+            signals = (audio.samples(sound, segment, self.mfcc, self.audio) for segment in segments)
+            return [self.of_signal(segment.key, signal) for segment, signal in zip(segments, signals)]
+
+    def of_signal(self, key: str, signal: Iterator[np.ndarray]) -> Features:
+        # The seed comes from the sound, not its name, so a recording has the same features under any key.
+        first = next(signal, np.empty(0, np.float32))
+        mfcc = compute_mfcc(itertools.chain([first], signal), self.mfcc, seed=zlib.crc32(first[:8192].data) << 24)
+        return Features(key, mfcc, compute_vad(mfcc, self.vad))
+
+
+def by_recording(segments: Sequence[Segment]) -> list[list[Segment]]:
+    """Group neighbours that share a recording, which is then opened, or its command run, once for them all."""
+    return [list(run) for _, run in itertools.groupby(segments, key=lambda segment: segment.recording)]
+
+
+def cost(segments: list[Segment]) -> float:
+    """Estimate the work in bytes of audio, without opening it."""
+    recording = segments[0].recording
+    if all(segment.end > 0 for segment in segments):
+        return 16_000 * sum(segment.end - segment.start + 1 for segment in segments)
+    is_file = not recording.offset and os.path.isfile(recording.source)
+    return len(segments) * (16_000 + (os.path.getsize(recording.source) if is_file else 1 << 19))

@@ -1,0 +1,44 @@
+"""Solving SVDA's SVMs."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from svda import progress
+from svda.jobs import Jobs
+from svda.maths import cores, svm
+from svda.maths.projection import Labelled
+from svda.maths.svda import SvdaOptions, SvmStats, solve_groups, speaker_groups, standardise
+from svda.stages.batches import batches
+
+log = logging.getLogger(__name__)
+
+
+def solve_svms(data: Labelled, options: SvdaOptions, jobs: Jobs) -> tuple[SvmStats, dict[str, float]]:
+    """Return the sums over all SVMs, and the shares of support vectors."""
+    groups = speaker_groups(len(data.sizes), options.strategy)
+    if options.strategy == "ovr":
+        costs, largest = [len(group) * 1e6 for group in groups], min(2 * data.sizes.max() + 2048, len(data.vectors))
+    else:
+        costs = [float(data.sizes[group].sum()) ** 2 for group in groups]
+        largest = max(costs) ** 0.5
+    per_thread = svm.BYTES_PER_KERNEL_ENTRY * int(largest) ** 2 + 100 * data.vectors.shape[1] ** 2
+    jobs.need(4 * data.vectors.nbytes + cores.count() * per_thread, "Use fewer vectors of the largest speakers.")
+    name = f"svms-{options.strategy}-{options.cost:g}"
+    stats = jobs.sum(name, partial(_solve, standardise(data), options), list(zip(groups, costs)), costs)
+    every, used, bound = stats.tally.tolist()
+    shares = {"support": float(np.mean(stats.support > 0)), "support_per_svm": used / every, "at_bound": bound / used}
+    log.info(
+        "%.1f %% of the vectors are support vectors of some SVM, and %.1f %% of one SVM's; "
+        "%.1f %% of those are at the bound",
+        *(100 * share for share in shares.values()),
+    )
+    return stats, shares
+
+
+def _solve(data: Labelled, options: SvdaOptions, items: Sequence[tuple[np.ndarray, float]]) -> Iterator[SvmStats]:
+    groups, costs = zip(*items)
+    pieces = list(batches(groups, costs, min(2e6, sum(costs) / 16)))
+    yield from progress.bar(cores.imap(lambda piece: solve_groups(data, piece, options), pieces), "SVMs", len(pieces))

@@ -1,0 +1,92 @@
+"""Training the UBM: sample the frames once, grow a first model in memory, then run EM over the sample."""
+
+import logging
+import zlib
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from svda import progress
+from svda.errors import InputError
+from svda.io import tables
+from svda.io.speech import Speech, Utterance
+from svda.jobs import Jobs
+from svda.maths import cores, ubm
+from svda.maths.frames import FrameOptions
+from svda.maths.gmm import Gmm
+from svda.maths.moments import Moments
+from svda.maths.ubm import UbmOptions
+from svda.stages.batches import batches
+
+log = logging.getLogger(__name__)
+
+BLOCK = 1 << 15  # frames of the sample that a thread takes at a time
+FEWEST = 10  # frames per Gaussian
+
+
+def train_ubm(
+    utterances: Sequence[Utterance], frames: FrameOptions, options: UbmOptions, jobs: Jobs
+) -> tuple[Gmm, list[float]]:
+    """Return the model, and the log-likelihood per frame before each pass over the sample."""
+    size = tables.load(utterances[0].feats, ndim=2).shape[1] * (frames.delta_order + 1)
+    speech, total = Speech(frames, size, f"'{utterances[0].key}'"), sum(u.speech for u in utterances)
+    if total < FEWEST * options.num_gauss:
+        raise InputError(
+            f"--num-gauss={options.num_gauss} needs at least {FEWEST * options.num_gauss} frames of speech, "
+            f"and there are {total}. Lower --num-gauss or add audio."
+        )
+    step, full = ubm.sampling_step(total, options), options.covariance == "full"
+    in_memory = max(options.num_frames, FEWEST * options.num_gauss)
+    matrices = 8 * options.num_gauss * size * size * (8 + 2 * cores.count())
+    jobs.need(12 * size * min(in_memory, total) + matrices, "Lower --num-gauss or --num-frames.")
+    log.info("training on 1 in %d of %d frames of speech", step, total)
+    blocks = jobs.once("sample", lambda: _save_sample(utterances, speech, step, jobs))
+
+    def start() -> tuple[Gmm, list[float]]:
+        (gmm,) = jobs.map("start", partial(_first_model, blocks, in_memory), [options])
+        return gmm, []
+
+    def iteration(number: int, state: tuple[Gmm, list[float]]) -> tuple[Gmm, list[float]]:
+        gmm, history = state
+        task = partial(_accumulate, gmm, options, full and number >= options.num_iters_diag)
+        stats = jobs.sum(f"iteration-{number}", task, blocks, [length for _, length in blocks])
+        history = [*history, float(stats.log_likelihood / stats.counts.sum())]
+        gmm, replaced = ubm.m_step(gmm, stats, options)
+        note = f"; replaced {replaced} empty Gaussians" if replaced else ""
+        log.info("iteration %d: log-likelihood %.4f per frame%s", number + 1, history[-1], note)
+        return gmm, history
+
+    return jobs.iterate(iteration, start, options.num_iters_diag + options.num_iters)
+
+
+def _save_sample(utterances: Sequence[Utterance], speech: Speech, step: int, jobs: Jobs) -> list[tuple[str, int]]:
+    """Write every step-th frame to files of about BLOCK frames, and return their paths and lengths."""
+    groups = list(batches(utterances, (u.speech for u in utterances), BLOCK * step))
+    items = [(str(jobs.folder / f"sample-{number}.npy"), group) for number, group in enumerate(groups)]
+    saved = jobs.map("sample", partial(_sample, speech, step), items)
+    return list(progress.bar(saved, "sampling frames", len(items)))
+
+
+def _sample(speech: Speech, step: int, items: Sequence[tuple[str, list[Utterance]]]) -> Iterator[tuple[str, int]]:
+    def save(item: tuple[str, list[Utterance]]) -> tuple[str, int]:
+        path, group = item
+        frames = np.concatenate([speech.frames(u, slice(zlib.crc32(u.key.encode()) % step, None, step)) for u in group])
+        with open(path, "wb") as stream:
+            np.save(stream, frames)
+        return path, len(frames)
+
+    return cores.imap(save, items)
+
+
+def _first_model(blocks: Sequence[tuple[str, int]], most: int, options: Sequence[UbmOptions]) -> Iterator[Gmm]:
+    share = min(1, most / sum(length for _, length in blocks))
+    picked = [np.load(path)[(np.arange(int(length * share)) / share).astype(int)] for path, length in blocks]
+    growing = ubm.grow_gmm(np.concatenate(picked), options[0])
+    yield list(progress.bar(growing, "growing the first model", len(ubm.growth_plan(options[0]))))[-1]
+
+
+def _accumulate(gmm: Gmm, options: UbmOptions, full: bool, blocks: Sequence[tuple[str, int]]) -> Iterator[Moments]:
+    gmm.prepare()
+    parts = cores.imap(lambda block: ubm.e_step(gmm, np.load(block[0]), options, full), blocks)
+    yield from progress.bar(parts, "UBM statistics", len(blocks))
