@@ -66,7 +66,7 @@ def load_all(entries: Iterable[Entry], ndim: int) -> Iterator[np.ndarray]:
     for _, run in itertools.groupby(entries, key=lambda entry: entry.path):
         first = next(run)
         with _open(first) as reader:
-            yield from (_read(reader, entry, ndim) for entry in itertools.chain([first], run))  # noqa: B031
+            yield from (_read(reader, entry, ndim) for entry in itertools.chain([first], run))
 
 
 @contextlib.contextmanager

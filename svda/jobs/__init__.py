@@ -46,7 +46,7 @@ JOB_OPTION_NAMES = {field.name for field in dataclasses.fields(JobOptions)}
 
 
 class Jobs:
-    def __init__(self, options: JobOptions = JobOptions(), task: object = None) -> None:  # noqa: B008
+    def __init__(self, options: JobOptions = JobOptions(), task: object = None) -> None:
         """`task` describes the command, so that saved work is reused only for the same one."""
         self.options, self._task, self._beside, self._need = options, repr(task), "", 0
         if not options.cmd and (options.nj or options.num_threads > 1):

@@ -1,0 +1,120 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.linalg import subspace_angles
+from scipy.stats import multivariate_normal
+from support import read_ark, refused, stacked, tool, write, write_ark
+
+from svda.io.lineage import read_notes
+from svda.maths import cores, tv
+from svda.maths.gmm import Gmm
+from svda.maths.ivector import Batch
+from svda.maths.moments import moments
+
+C, F, R = 4, 3, 3
+
+
+def planted_utterances(count, length):
+    """Return a UBM, the planted loadings, and utterances with their true alignments."""
+    random = np.random.default_rng(0)
+    means, loadings = 3 * random.standard_normal((C, F)), random.standard_normal((C, F, R))
+    utterances = []
+    for _ in range(count):
+        chosen = random.integers(C, size=length)
+        frames = (means + loadings @ random.standard_normal(R))[chosen] + 0.5 * random.standard_normal((length, F))
+        posteriors = np.column_stack((np.arange(length), chosen, np.ones(length)))
+        utterances.append((frames.astype(np.float32), posteriors.astype(np.float32)))
+    return Gmm(np.full(C, 1 / C), means + 0.2, np.full((C, F), 3.0)), loadings, utterances
+
+
+def train(ubm, utterances, iterations, dim=R + 1):
+    """Return each iteration's model with its log-likelihood."""
+    options = tv.TvOptions(ivector_dim=dim)
+    frames = cores.total(moments(*utterance, ubm.means, full=True) for utterance in utterances)
+    extractor, history = tv.initial_extractor(ubm, frames.counts, options), []
+    for _ in range(iterations):
+        stats = tv.empty_stats(extractor)
+        tv.e_step(Batch(extractor, len(utterances)), utterances.__getitem__, len(utterances), stats)
+        history.append((extractor, tv.log_likelihood(extractor, stats, frames, ubm.means)))
+        extractor = tv.m_step(extractor, stats, frames, ubm.means, options)
+    return history
+
+
+def test_ivectors_and_the_likelihood_follow_their_definitions():
+    ubm, _, utterances = planted_utterances(40, 9)
+    extractor, log_likelihood = train(ubm, utterances, 3)[-1]
+    batch = Batch(extractor, 40)
+    batch.infer(utterances.__getitem__, 40)
+    total = 0
+    for (frames, posteriors), found in zip(utterances, batch.ivectors):
+        # An utterance's frames, stacked, are one Gaussian vector; the i-vector is a regression on it.
+        chosen = posteriors[:, 1].astype(int)
+        stack, centred = extractor.loadings[chosen].reshape(-1, R + 1).astype(float), (frames - extractor.means[chosen]).ravel()
+        covariance = stack @ stack.T
+        for t, c in enumerate(chosen):
+            covariance[t * F : t * F + F, t * F : t * F + F] += np.linalg.inv(extractor.precisions[c])
+        np.testing.assert_allclose(found, stack.T @ np.linalg.solve(covariance, centred), atol=1e-4)
+        total += multivariate_normal(cov=covariance).logpdf(centred)
+    assert log_likelihood == pytest.approx(total / 360, abs=1e-4)
+
+
+def test_planted_loadings_are_recovered_and_the_likelihood_never_falls():
+    ubm, loadings, utterances = planted_utterances(600, 60)
+    history = train(ubm, utterances, 15)
+    assert np.diff([value for _, value in history]).min() > -1e-4
+    extractor = history[-1][0]
+    found, truth = extractor.loadings[:, :, 1:].reshape(-1, R), loadings.reshape(-1, R)
+    assert subspace_angles(found, truth).max() < 0.05
+    assert np.linalg.norm(found @ found.T - truth @ truth.T) < 0.15 * np.linalg.norm(truth @ truth.T)
+    np.testing.assert_allclose(np.linalg.inv(extractor.precisions), np.tile(0.25 * np.eye(F), (C, 1, 1)), atol=0.02)
+
+
+def test_the_likelihood_never_falls_on_speech(finished):
+    assert np.diff(read_notes(f"{finished}/extractor/final.ie")["log_likelihoods"]).min() > 0
+
+
+def test_order_threads_and_stored_alignments_do_not_change_the_result(finished, training):
+    lines = Path(training[0][4:]).read_text().splitlines(keepends=True)
+    feats = f"scp:{write('backwards.scp', ''.join(reversed(lines)))}"
+    tool("train-ubm", "--nj=1", "--num-gauss=16", "--num-iters-diag=1", "--num-iters=2", feats, training[1], "u")
+    tool("train-tv", "--nj=1", "--ivector-dim=21", "--num-iters=3", "u", feats, training[1], "ie")
+    tool("extract-ivectors", "--nj=1", "u", "ie", feats, training[1], "ark:ivectors")
+    np.testing.assert_allclose(stacked("ark:ivectors"), stacked(f"scp:{finished}/ivectors/train.scp"), atol=5e-3)
+
+
+def test_a_cut_keeps_the_first_frames_of_speech(finished, training):
+    extract = ("extract-ivectors", finished / "ubm/final.ubm", finished / "extractor/final.ie", training[0])
+    first = {key: vad * (np.cumsum(vad) <= 50) for key, vad in read_ark(training[1]).items()}
+    tool(*extract, write_ark("ark:first.vad", first), "ark:expected")
+    stored = f"--alignments=scp:{finished}/alignments/train.scp"
+    tool(*extract, training[1], "ark:cut", "--max-speech=0.5", stored)
+    np.testing.assert_allclose(stacked("ark:cut"), stacked("ark:expected"), atol=1e-3)
+    tool(*extract, training[1], "ark:whole", "--max-speech=60", stored)
+    np.testing.assert_allclose(stacked("ark:whole"), stacked(f"scp:{finished}/ivectors/train.scp"), atol=1e-5)
+    with refused("does not fit the features, VAD and UBM"):
+        tool(*extract, "ark:first.vad", "ark:out", stored)
+
+
+def test_things_that_do_not_belong_together_are_refused(finished, training):
+    ubm, extractor = finished / "ubm/final.ubm", finished / "extractor/final.ie"
+    tool("train-ubm", "--num-gauss=16", "--num-iters-init=1", *training, "same-size.ubm")
+    with refused("come from different UBMs"):
+        tool("extract-ivectors", "same-size.ubm", extractor, *training, "ark:out")
+    with refused("--cmn-window is 300 for one and 100 for the other"):
+        tool("extract-ivectors", "--cmn-window=100", ubm, extractor, *training, "ark:out")
+    tool("compute-mfcc", "--high-freq=3400", f"scp:{finished}/data/test/wav.scp", "ark:f", "ark:v")
+    with refused("--high-freq is 3400 for one and 3700 for the other"):
+        tool("extract-ivectors", ubm, extractor, "ark:f", "ark:v", "ark:out")
+    with refused("13 columns make 39"):
+        tool("extract-ivectors", ubm, extractor, write_ark("ark:f", {"u": np.ones((9, 13))}), write_ark("ark:v", {"u": np.ones(9)}), "ark:out")
+    with refused("is a vector, not a matrix"):
+        tool("train-ubm", training[1], training[1], "out")
+    assert not Path("out").exists()
+
+
+def test_the_models_own_frame_settings_are_used(training):
+    tool("train-ubm", "--num-gauss=4", "--delta-order=1", *training, "u")
+    tool("train-tv", "--ivector-dim=5", "--num-iters=1", "u", *training, "ie")
+    tool("extract-ivectors", "u", "ie", *training, "ark:ivectors")
+    assert stacked("ark:ivectors").shape == (120, 5)

@@ -1,0 +1,107 @@
+import itertools
+from collections import Counter
+
+import numpy as np
+import pytest
+import scipy.linalg
+from support import command, planted, refused, run, tool, write_labelled
+
+from svda.io import models
+from svda.io.lineage import Lineage, read_notes
+from svda.maths.svda import speaker_groups
+
+
+def trained(name, data, *options):
+    tool(name, *options, *write_labelled("train", data), "transform.mat")
+    return models.read_transform("transform.mat", data.vectors.shape[1], Lineage())
+
+
+def scatter_within(vectors, labels):
+    return sum((part := vectors[labels == s] - vectors[labels == s].mean(axis=0)).T @ part for s in set(labels))
+
+
+def assert_solves(transform, between, within, tolerance):
+    """The rows span the leading eigenvectors of inv(within) between, and whiten `within`."""
+    directions = transform[:, :-1].astype(float)
+    expected = scipy.linalg.eigh(between, within)[1][:, -len(directions) :]
+    assert scipy.linalg.subspace_angles(directions.T, expected).max() < tolerance
+    np.testing.assert_allclose(directions @ within @ directions.T, np.eye(len(directions)), atol=5 * tolerance)
+
+
+@pytest.mark.parametrize("shrinkage", [0, 0.3])
+def test_lda_solves_the_papers_equations(shrinkage):
+    data = planted([2, 9, 1, 5] * 5, 9)
+    vectors, labels = data.vectors.astype(float), np.repeat(np.arange(20), data.sizes)
+    offsets = [vectors[labels == s].mean(axis=0) - vectors.mean(axis=0) for s in range(20)]
+    within = scatter_within(vectors, labels) / len(vectors)
+    transform = trained("train-lda", data, f"--shrinkage={shrinkage}")
+    assert transform.shape == (6, 10)
+    between = sum(n * np.outer(offset, offset) for n, offset in zip(data.sizes, offsets))
+    assert_solves(transform, between, (1 - shrinkage) * within + shrinkage * np.trace(within) / 9 * np.eye(9), 1e-5)
+    np.testing.assert_allclose(transform @ np.append(vectors.mean(axis=0), 1), 0, atol=1e-5)
+
+
+@pytest.mark.parametrize("cost", [0.2, 5])
+@pytest.mark.parametrize("strategy", ["ovo", "weighted-ovo", "ovr"])
+def test_svda_equals_one_plain_libsvm_call_per_svm(strategy, cost):
+    from libsvm.svmutil import svm_train
+
+    from svda.maths import svm
+
+    data = planted([30, 2, 45, 1, 25, 3, 40, 35, 28, 33, 38], 8, spread=2)
+    raw, labels = data.vectors.astype(float), np.repeat(np.arange(11), data.sizes)
+    vectors = (raw - raw.mean(axis=0)) / np.sqrt(raw.var(axis=0).sum())
+    between, support = np.zeros((8, 8)), np.zeros(len(raw), bool)
+    for first, second in [(s, None) for s in range(11)] if strategy == "ovr" else itertools.combinations(range(11), 2):
+        rows = np.flatnonzero((labels == first) | (labels == second) | (second is None))
+        model = svm_train(np.where(labels[rows] == first, 1, -1), vectors[rows], f"-q -t 0 -e 1e-6 -c {cost}")
+        chosen = rows[np.array(model.get_sv_indices()) - 1]
+        normal = np.ravel(model.get_sv_coef()) @ vectors[chosen]
+        weak = sum(np.sum(labels[chosen] == s) == data.sizes[s] for s in (first, second)) if "weighted" in strategy else 0
+        between += 0.5**weak * np.outer(normal, normal)
+        support[chosen] = True
+    svm._library.cache_clear()  # the plain calls changed libsvm's printer
+    transform = trained("train-svda", data, f"--strategy={strategy}", f"--cost={cost}", "--dim=4")
+    assert read_notes("transform.mat")["support"] == pytest.approx(support.mean(), abs=0.011)
+    assert_solves(transform, between, scatter_within(raw[support], labels[support]) / support.sum(), 0.03)
+
+
+@pytest.mark.parametrize("speakers", [2, 3, 4, 5, 10, 49, 50, 200])
+def test_every_pair_of_speakers_is_solved_exactly_once(speakers):
+    pairs = Counter(pair for group in speaker_groups(speakers, "ovo") for pair in itertools.combinations(sorted(group), 2))
+    assert pairs == Counter(itertools.combinations(range(speakers), 2))
+
+
+def test_the_cost_means_the_same_at_any_scale():
+    data = planted([6] * 12, 6)
+    scaled = type(data)(data.vectors * 1024, data.sizes)
+    np.testing.assert_allclose(trained("train-svda", scaled)[:, :-1] * 1024, trained("train-svda", data)[:, :-1], atol=1e-4)
+
+
+def test_dim_follows_the_data_or_names_the_limit():
+    few_speakers, few_vectors = planted([9] * 5, 12), planted([2] * 5 + [1] * 20, 12)
+    assert len(trained("train-lda", few_speakers)) == len(trained("train-svda", few_speakers, "--match-lda")) == 4
+    assert len(trained("train-svda", few_speakers)) == 8
+    assert len(trained("train-lda", few_vectors)) == 5
+    assert len(trained("train-lda", few_vectors, "--shrinkage=0.1", "--dim=12")) == 12
+    for name, data, dim, message in (
+        ("train-lda", few_speakers, 5, "5 speakers give LDA at most 4 directions"),
+        ("train-svda", few_speakers, 11, "at most 10 directions"),
+        ("train-svda", few_speakers, 13, "vectors of 12 dimensions give at most 12"),
+        ("train-lda", few_vectors, 6, "at most 5 directions.*--shrinkage"),
+    ):
+        with refused(message):
+            trained(name, data, f"--dim={dim}")
+
+
+def test_data_that_cannot_teach_is_refused():
+    with refused("only one speaker"):
+        trained("train-svda", planted([9], 4))
+    with refused("no speaker has two utterances"):
+        trained("train-lda", planted([1] * 9, 4))
+
+
+def test_libsvm_prints_nothing_into_a_piped_model():
+    done = run(command("train-svda", "--binary=false", *write_labelled("train", planted([4] * 9, 3)), "-"))
+    assert np.array(done.stdout.strip("[] \n").split(), float).shape == (8,)
+    assert "support vectors" in done.stderr and "at the bound" in done.stderr

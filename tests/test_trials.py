@@ -1,0 +1,101 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import planted, refused, tool, write, write_labelled
+
+from svda.io import columns
+from svda.io.trials import read_labelled_scores, read_scores, read_trials
+
+CLEAN = [("m1", "é1", True), ("m1", "t2", False), ("m2", "t2", True)]
+
+
+def listed(content):
+    trials = read_trials(str(write("trials", content)))
+    return [(trials.model_keys[m], trials.test_keys[t], *v) for m, t, *v in zip(trials.models, trials.tests, *[trials.values] * bool(len(trials.values)))]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "m1 é1 target\nm1 t2 nontarget\nm2 t2 target\n",
+        "\ufeffm1\té1\tTARGET \r\n\r\n  m1  t2  NonTarget\r\nm2 t2 Target",
+        "m1 é1 tgt\rm1 t2 imp\rm2 t2 tgt\r",
+        "1 m1 é1\n0 m1 t2\n1 m2 t2\n",
+        "m1 é1 1\nm1 t2 0\nm2 t2 1\n",
+        "modelid\tsegmentid\ttargettype\nm1 é1 target\nm1 t2 nontarget\nm2 t2 target\n",
+        "label utt1 utt2\n1 m1 é1\n0 m1 t2\n1 m2 t2\n",
+        "# enrol test label\nm1 é1 target\nm1 t2 nontarget\nm2 t2 target\n",
+    ],
+)
+def test_forms_of_a_list(content):
+    assert listed(content) == CLEAN
+
+
+def test_lists_without_labels():
+    assert listed("enroll test\nm1 t1\n") == [("m1", "t1")]
+    assert listed("spk1 utt1\nspk2 utt2\n") == [("spk1", "utt1"), ("spk2", "utt2")]
+    assert listed("a b\n") == [("a", "b")]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("m1 t1 targt\nm1 t2 target\nm2 t2 target\n", "trials:1: 'targt' is not a label"),
+        ("spk1 utt1 targt\nspk2 utt2 target\nm2 t2 target\n", "trials:1: 'targt' is not a label"),
+        ("m1 t1 target\n\nm1 t2\n", "trials:3: 'm1 t2' does not have the 3 fields"),
+        ("m t target\nm t nontarget\n", "'m t' is a duplicate with two labels"),
+        ("1 5 0\n0 6 1\n", "could both be labels"),
+        ("\n", "has no trials"),
+    ],
+)
+def test_faults_in_a_list(content, message):
+    with refused(message):
+        listed(content)
+
+
+def test_scores_match_by_key_and_none_may_be_missing():
+    trials = read_trials(str(write("trials", "a x target\na y nontarget\nb x nontarget\na x target\n")))
+    assert read_scores(str(write("s", "b x 3\nc z 9\na y -2e0\na x 1.5\n")), trials).tolist() == [1.5, -2, 3, 1.5]
+    for content, message in (
+        ("a x 1\nb x 2\n", "no score for 1 trials of trials: 'a y'"),
+        ("a x 1\na y nan\nb x 2\n", "s:2: the score 'nan' is not a finite number"),
+        ("a x 1\na y 1,5\nb x 2\n", "s:2: the score '1,5'"),
+        ("a x 1\na y 1\nb x 2\na x 4\n", "duplicate with two scores"),
+    ):
+        with refused(message):
+            read_scores(str(write("s", content)), trials)
+
+
+def test_one_kind_of_trial_is_not_enough():
+    with refused("has no nontarget trials"):
+        tool("compute-eer", write("s", "1 target\n2 target\n"))
+    with refused("has no labels"):
+        tool("compute-eer", write("s", "a b 1\n"), write("t", "a b\n"))
+
+
+def test_numbers_and_keys_survive_many_blocks(monkeypatch):
+    monkeypatch.setattr(columns, "BLOCK", 300)
+    random = np.random.default_rng(0)
+    values = random.standard_normal(3000) * 10.0 ** random.integers(-8, 10, 3000)
+    words = [format(value, random.choice([".6f", "g", ".17g", ".0f", "+.3f"])) for value in values]
+    scores, _ = read_labelled_scores(str(write("s", "".join(f"{word} {i % 2}\n" for i, word in enumerate(words)))))
+    assert scores.tolist() == list(map(float, words))
+
+    pairs = [(f"m{random.integers(40)}", f"t{'x' * random.integers(9)}{i}", i % 2 == 0) for i in range(3000)]
+    assert listed("".join(f"{m} {t} {same}\n" for m, t, same in pairs)) == pairs
+    block = columns.Block(columns.Extent("trials", "trials", 0, Path("trials").stat().st_size), 3, "")
+    written = [line.split() for line in block.with_scores((0, 1), values).decode().splitlines()]
+    assert [tuple(row[:2]) for row in written] == [pair[:2] for pair in pairs]
+    np.testing.assert_allclose([float(row[2]) for row in written], values, atol=6e-7, rtol=1e-15)
+
+
+def test_unknown_keys_are_counted_across_the_whole_list(monkeypatch):
+    monkeypatch.setattr(columns, "BLOCK", 100)
+    vectors, utt2spk = write_labelled("v", planted([3] * 5, 2))
+    tool("train-plda", vectors, utt2spk, "plda")
+    good = "v000 v001-000\n" * 30
+    write("trials", good + "ghost v001-000\n" + good + "v000 phantom\n")
+    with refused("trials:31: model 'ghost' has no i-vector. 2 trials have an unknown key: 'ghost', 'phantom'"):
+        tool("score", f"--utt2spk={utt2spk}", "plda", vectors, vectors, "trials", write("scores", "earlier"))
+    assert Path("scores").read_text() == "earlier"
