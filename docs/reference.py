@@ -15,8 +15,8 @@ def table(rows: Iterable[tuple[str, str]]) -> str:
 
 print(
     "# Options\n\n"
-    "`--name=value` and `--name value` both work. Every tool takes `--help`, and `--config=FILE` with one option a line;\n"
-    "the command line beats a file. [reference.py](reference.py) makes this page from the declarations.\n"
+    "`--name=value` and `--name value` both work. Every tool takes `--help`, and `--config=FILE` with one option a"
+    " line;\nthe command line beats a file. [reference.py](reference.py) makes this page from the declarations.\n"
 )
 print(f"## run.sh\n{table(cli.describe({'': RunOptions}))}\n")
 print(f"## Job options\n\nIn the recipe these go in `conf/cluster.conf`.\n{table(cli.describe({'': JobOptions}))}")
@@ -26,4 +26,6 @@ for path in sorted(path for pattern in ("bin/*", "local/prepare-*") for path in 
     own = {name: group for name, group in groups.items() if group is not JobOptions}
     usage, summary = cli.help_text(main).split("\n\n")[:2]
     jobs = " It takes the [job options](#job-options)." if own != groups else ""
-    print(f"\n## {path.name}\n\n`{usage.removeprefix('usage: ')}`\n\n{summary}{jobs}\n{table(cli.describe(own))}".rstrip())
+    print(
+        f"\n## {path.name}\n\n`{usage.removeprefix('usage: ')}`\n\n{summary}{jobs}\n{table(cli.describe(own))}".rstrip()
+    )

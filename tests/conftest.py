@@ -62,7 +62,11 @@ def exp(finished, tmp_path):
 @pytest.fixture
 def data(finished, tmp_path):
     """A copy of its data directories, whose audio stays where it is."""
-    return Path(shutil.copytree(finished / "corpus", tmp_path / "data", ignore=shutil.ignore_patterns("audio", "corpus", ".svda")))
+    return Path(
+        shutil.copytree(
+            finished / "corpus", tmp_path / "data", ignore=shutil.ignore_patterns("audio", "corpus", ".svda")
+        )
+    )
 
 
 @pytest.fixture

@@ -44,6 +44,6 @@ slurmd -D >"$home/slurmd.log" 2>&1 &
 pids+=($!)
 
 ready() { [ "$(sinfo --noheader --partition=batch --format=%T 2>/dev/null)" = idle ]; }
-for _ in {1..60}; do ready && break || sleep 0.5; done
+for _ in {1..60}; do ready || sleep 0.5; done
 ready || { tail "$home"/*.log >&2 && exit 1; }
 SVDA_TEST_SLURM=1 "$@"

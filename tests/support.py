@@ -53,7 +53,9 @@ def command(name, *arguments):
 
 
 def run(words, ok=True, **options):
-    done = subprocess.run(list(map(str, words)), capture_output=True, text=True, **{"env": ENV, "timeout": 600, **options})
+    done = subprocess.run(
+        list(map(str, words)), capture_output=True, text=True, **{"env": ENV, "timeout": 600, **options}
+    )
     assert (done.returncode == 0) == ok, done.stderr
     assert "Traceback" not in done.stderr
     return done
@@ -127,7 +129,9 @@ def planted(sizes, dim, seed=0, spread=1.0):
     """Return vectors of speakers with these numbers of utterances."""
     random, sizes = np.random.default_rng(seed), np.array(sizes)
     centres = spread * random.standard_normal((len(sizes), dim)) * np.linspace(1.5, 0.5, dim)
-    return Labelled((np.repeat(centres, sizes, axis=0) + random.standard_normal((sizes.sum(), dim)) + 2).astype(np.float32), sizes)
+    return Labelled(
+        (np.repeat(centres, sizes, axis=0) + random.standard_normal((sizes.sum(), dim)) + 2).astype(np.float32), sizes
+    )
 
 
 def write_labelled(name, data):

@@ -20,14 +20,28 @@ def clean():
 
 @pytest.mark.parametrize(
     ("kind", "subtype"),
-    [("WAV", "PCM_24"), ("WAV", "PCM_32"), ("WAV", "FLOAT"), ("WAVEX", "PCM_16"), ("FLAC", "PCM_16"), ("NIST", "PCM_16"), ("AIFF", "PCM_16"), ("RF64", "PCM_16")],
+    [
+        ("WAV", "PCM_24"),
+        ("WAV", "PCM_32"),
+        ("WAV", "FLOAT"),
+        ("WAVEX", "PCM_16"),
+        ("FLAC", "PCM_16"),
+        ("NIST", "PCM_16"),
+        ("AIFF", "PCM_16"),
+        ("RF64", "PCM_16"),
+    ],
 )
 def test_lossless_forms_give_the_same_features(clean, kind, subtype):
-    path = write_audio("a folder/é [1].x", SIGNAL / 32768 if subtype == "FLOAT" else SIGNAL, format=kind, subtype=subtype)
+    path = write_audio(
+        "a folder/é [1].x", SIGNAL / 32768 if subtype == "FLOAT" else SIGNAL, format=kind, subtype=subtype
+    )
     np.testing.assert_array_equal(mfcc_of(path), clean)
 
 
-@pytest.mark.parametrize(("kind", "subtype"), [("WAV", "ULAW"), ("WAV", "ALAW"), ("NIST", "ULAW"), ("OGG", "OPUS"), ("OGG", "VORBIS"), ("MP3", None)])
+@pytest.mark.parametrize(
+    ("kind", "subtype"),
+    [("WAV", "ULAW"), ("WAV", "ALAW"), ("NIST", "ULAW"), ("OGG", "OPUS"), ("OGG", "VORBIS"), ("MP3", None)],
+)
 def test_lossy_forms_are_decoded(clean, kind, subtype):
     found = mfcc_of(write_audio("coded", SIGNAL / 32768, format=kind, subtype=subtype))
     assert found.shape == clean.shape and np.median(np.abs(found - clean)[:, 0]) < 0.2
@@ -59,7 +73,9 @@ def test_resampling_in_blocks(monkeypatch, rate):
     high = soxr.resample(SIGNAL / 32768, 8000, rate).astype(np.float32)
     expected = mfcc_of(write_audio("low.wav", soxr.resample(high, rate, 8000), subtype="FLOAT"), "--dither=0")
     monkeypatch.setattr(audio, "BLOCK", 5000)
-    np.testing.assert_allclose(mfcc_of(write_audio("high.wav", high, rate, subtype="FLOAT"), "--dither=0"), expected, atol=0.01)
+    np.testing.assert_allclose(
+        mfcc_of(write_audio("high.wav", high, rate, subtype="FLOAT"), "--dither=0"), expected, atol=0.01
+    )
 
 
 def test_channels(clean):
@@ -80,7 +96,11 @@ def test_segments(clean, source):
     tool("compute-mfcc", "--segments=segments", "scp:wav.scp", "ark:out")
     late, other = mfcc_of(write_audio("late.wav", SIGNAL[4000:10000])), mfcc_of(write_audio("other.wav", OTHER))
     np.testing.assert_equal(read_ark("ark:out", 2), {"late": late, "whole": clean, "over": clean, "other": other})
-    for line, message in (("u call 0 9 0", "past the end"), ("u call 2 1", "a later end"), ("u lost 0 1", "which wav.scp lacks")):
+    for line, message in (
+        ("u call 0 9 0", "past the end"),
+        ("u call 2 1", "a later end"),
+        ("u lost 0 1", "which wav.scp lacks"),
+    ):
         with refused(message):
             tool("compute-mfcc", f"--segments={write('segments', line)}", "scp:wav.scp", "ark:out")
 

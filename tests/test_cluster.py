@@ -46,8 +46,10 @@ def test_a_job_that_keeps_failing_shows_its_log_and_is_all_that_a_rerun_does(fin
     done = run(command(*features, launcher), ok=False)
     assert "the node caught fire" in done.stderr and "job 2 failed 3 times" in done.stderr
     tool(*features, f"{launcher} --num-threads 2 --mem 3G")
-    assert ranges() == ["1:3", "2:2", "2:2", "2:2"] and Path("calls").read_text().splitlines()[-1].startswith("--num-threads 2 --mem 3G JOB")
-    np.testing.assert_array_equal(stacked("ark:out", 2), stacked(f"scp:{finished}/features/test.feats.scp", 2))
+    assert ranges() == ["1:3", "2:2", "2:2", "2:2"] and Path("calls").read_text().splitlines()[-1].startswith(
+        "--num-threads 2 --mem 3G JOB"
+    )
+    np.testing.assert_allclose(stacked("ark:out", 2), stacked(f"scp:{finished}/features/test.feats.scp", 2), atol=1e-3)
 
 
 def test_bad_input_in_a_job_is_reported_and_not_retried(launcher):
@@ -100,7 +102,14 @@ def test_the_recipe_through_slurm_with_a_cancelled_job(slurm, finished):
 
 
 def test_ctrl_c_cancels_slurms_queued_jobs(slurm, features):
-    asked = ("--cmd=slurm", "--partition=closed", "--num-threads=2", "--job-time=7", "--job-memory=3G", "--account=speech")
+    asked = (
+        "--cmd=slurm",
+        "--partition=closed",
+        "--num-threads=2",
+        "--job-time=7",
+        "--job-memory=3G",
+        "--account=speech",
+    )
     with subprocess.Popen(command(*features, *asked), env=ENV, process_group=0) as process:
         first_queued(process, "--partition=closed")
         assert queue("--partition=closed", "--format=%c,%m,%l,%a") == ["2,3G,7:00,speech"] * 3

@@ -21,14 +21,20 @@ def trials_in(path):
 def test_folders():
     for speaker in range(10):
         for take in range(4):
-            write_audio(f"voices/Dr. É {speaker}/day {take // 2}/{take}.{'WAV' if take else 'flac'}", speech(speaker, take, 0.5))
+            write_audio(
+                f"voices/Dr. É {speaker}/day {take // 2}/{take}.{'WAV' if take else 'flac'}", speech(speaker, take, 0.5)
+            )
     write("voices/Dr. É 0/._junk.wav", "junk")
     tool("prepare-folders", "voices", "data")
     tool("check-data", "data", "clean")
-    train, test, sessions = (text.read_map(f"data/{name}") for name in ("train/utt2spk", "test/utt2spk", "test/utt2session"))
+    train, test, sessions = (
+        text.read_map(f"data/{name}") for name in ("train/utt2spk", "test/utt2spk", "test/utt2session")
+    )
     assert (len(train), len(test)) == (32, 8) and not set(train.values()) & set(test.values())
     trials = trials_in("data/test/trials")
-    assert len(trials) == 24 and all(sessions[a] != sessions[b] and (test[a] == test[b]) == (label == "target") for a, b, label in trials)
+    assert len(trials) == 24 and all(
+        sessions[a] != sessions[b] and (test[a] == test[b]) == (label == "target") for a, b, label in trials
+    )
     with refused("audio of 2 speakers"):
         tool("prepare-folders", "voices/Dr. É 0", "data")
 
@@ -40,7 +46,10 @@ def mock_librispeech(root):
                 for take in range(4):
                     name = f"{root}/LibriSpeech/{subset}/{reader}/{chapter}/{reader}-{chapter}-{take:04d}.flac"
                     write_audio(name, np.repeat(speech(reader, chapter + take, 1), 2), 16000)
-    write(f"{root}/LibriSpeech/SPEAKERS.TXT", ";ID |SEX\n" + "".join(f"{r} | {'MF'[r % 2]} | x | 1 | A|B\n" for r in range(8)))
+    write(
+        f"{root}/LibriSpeech/SPEAKERS.TXT",
+        ";ID |SEX\n" + "".join(f"{r} | {'MF'[r % 2]} | x | 1 | A|B\n" for r in range(8)),
+    )
 
 
 def test_librispeech_has_the_papers_shape():
@@ -51,7 +60,10 @@ def test_librispeech_has_the_papers_shape():
     assert min(vad.sum() for vad in read_ark("ark:vad").values()) >= 120
     trials = [(model.split("-"), test.split("-"), label) for model, test, label in trials_in("data/test/trials")]
     assert {label for *_, label in trials} == {"target", "nontarget"}
-    assert all(m[:2] != t[:2] and int(m[0]) % 2 == int(t[0]) % 2 and (m[0] == t[0]) == (label == "target") for m, t, label in trials)
+    assert all(
+        m[:2] != t[:2] and int(m[0]) % 2 == int(t[0]) % 2 and (m[0] == t[0]) == (label == "target")
+        for m, t, label in trials
+    )
 
 
 @pytest.fixture
@@ -96,7 +108,14 @@ def test_librispeech_downloads_resume_and_are_kept(server):
         served[f"/{resource}/{subset}.tar.gz"], md5 = archive(members)
         sums.append(f"{subset}:{md5}")
     for _ in range(2):
-        tool("prepare-librispeech", f"--mirror={url}", f"--md5={','.join(sums)}", "--train-subsets=train-clean-5", "--test-speech=1", "data")
+        tool(
+            "prepare-librispeech",
+            f"--mirror={url}",
+            f"--md5={','.join(sums)}",
+            "--train-subsets=train-clean-5",
+            "--test-speech=1",
+            "data",
+        )
     assert asked == [0, len(served["/31/train-clean-5.tar.gz"]) // 2, 0]
     tool("check-data", "data", "clean")
 
@@ -104,7 +123,11 @@ def test_librispeech_downloads_resume_and_are_kept(server):
 def test_bad_downloads_leave_nothing(server):
     url, served, _ = server
     served["/a"], md5 = archive({"../../escaped": write("file", "x")})
-    for path, checksum, message in (("/a", "0" * 32, "MD5 checksum"), ("/a", md5, "not a safe"), ("/lost", md5, "cannot download")):
+    for path, checksum, message in (
+        ("/a", "0" * 32, "MD5 checksum"),
+        ("/a", md5, "not a safe"),
+        ("/lost", md5, "cannot download"),
+    ):
         with refused(message):
             fetch(url + path, checksum, Path("deep/down/a"))
     assert not list(Path().rglob("escaped")) and not Path("deep/down/a").exists()
@@ -113,15 +136,24 @@ def test_bad_downloads_leave_nothing(server):
 def test_voxceleb1():
     for speaker in range(5):
         for video in "ab":
-            write_audio(f"vox/{'test' if speaker < 2 else 'dev'}/wav/id1000{speaker}/{video}-_x/00001.wav", speech(speaker, seconds=0.5))
+            write_audio(
+                f"vox/{'test' if speaker < 2 else 'dev'}/wav/id1000{speaker}/{video}-_x/00001.wav",
+                speech(speaker, seconds=0.5),
+            )
     with refused("has no trial list"):
         tool("prepare-voxceleb1", "vox", "data")
-    write("vox/veri_test.txt", "1 id10000/a-_x/00001.wav id10000/b-_x/00001.wav\n0 id10000/a-_x/00001.wav id10001/b-_x/00001.wav\n")
+    write(
+        "vox/veri_test.txt",
+        "1 id10000/a-_x/00001.wav id10000/b-_x/00001.wav\n0 id10000/a-_x/00001.wav id10001/b-_x/00001.wav\n",
+    )
     write("vox/vox1_meta.csv", "VoxCeleb1 ID\tVGGFace1 ID\tGender\nid10000\tA\tm\n")
     tool("prepare-voxceleb1", "vox", "data")
     tool("check-data", "data", "clean")
     model = "id10000-a-_x-00001"
-    assert trials_in("data/test/trials") == [[model, "id10000-b-_x-00001", "target"], [model, "id10001-b-_x-00001", "nontarget"]]
+    assert trials_in("data/test/trials") == [
+        [model, "id10000-b-_x-00001", "target"],
+        [model, "id10001-b-_x-00001", "nontarget"],
+    ]
     assert set(text.read_map("data/train/utt2spk").values()) == {"id10002", "id10003", "id10004"}
     assert text.read_map("clean/enroll/spk2gender") == {model: "m"}
 
@@ -131,7 +163,9 @@ def test_speechoceans_own_directories(shared):
     for name, part in (("train", "train"), ("enroll", "test")):
         Path("data", name).symlink_to(shared / "corpora/speechocean762" / part)
     (first, a), *_, (_, b) = text.read_map("data/enroll/utt2spk").items()
-    write("data/test/wav.scp", f"t {shared}/corpora/speechocean762/{text.read_table('data/enroll/wav.scp')[first].value}")
+    write(
+        "data/test/wav.scp", f"t {shared}/corpora/speechocean762/{text.read_table('data/enroll/wav.scp')[first].value}"
+    )
     write("data/test/trials", f"{a} t target\n{b} t nontarget\n")
     tool("check-data", "data", "clean")
     assert len(text.read_table("clean/train/spk2utt")) == 125
@@ -144,7 +178,12 @@ def call(path, a, b, take=0):
 
 def mock_ldc(root, new_layout):
     """Invented rows in the LDC's layouts, with their awkward cases. Even speakers are male."""
-    discs = {"sre2004": ["LDC2006S44"], "sre2005": ["LDC2011S01", "LDC2011S04"], "sre2006": ["LDC2011S09", "LDC2011S10", "LDC2012S01"], "sre2008": ["LDC2011S05", "LDC2011S08"]}
+    discs = {
+        "sre2004": ["LDC2006S44"],
+        "sre2005": ["LDC2011S01", "LDC2011S04"],
+        "sre2006": ["LDC2011S09", "LDC2011S10", "LDC2012S01"],
+        "sre2008": ["LDC2011S05", "LDC2011S08"],
+    }
     rows = ["9 m sre2004 lost A"]
     for take, (year, disc) in enumerate((year, disc) for year, numbers in discs.items() for disc in numbers):
         for pair in range(4):  # every speaker is in every year
@@ -162,7 +201,13 @@ def mock_ldc(root, new_layout):
     write(f"{root}/LDC2001S13/{docs[2]}/swb_callstats.tbl", "40001,5001,5002,M,F,x\n40019,5001,5002,M,F,x\n")
     write(f"{root}/LDC2004S07/docs/swb_callstats.tbl", "45001,5001,5004,M,F,x\n")
     cellular = "LDC2001S13/data" if new_layout else "LDC2001S13"
-    for name in ("LDC99S79/DISC1/sw_10001", "LDC2002S06/DISC2/sw_30001", f"{cellular}/sw_40001", f"{cellular}/sw_40019", "LDC2004S07/data/sw_45001"):
+    for name in (
+        "LDC99S79/DISC1/sw_10001",
+        "LDC2002S06/DISC2/sw_30001",
+        f"{cellular}/sw_40001",
+        f"{cellular}/sw_40019",
+        "LDC2004S07/data/sw_45001",
+    ):
         call(f"{root}/{name}.sph", 20, 21)
 
     sre10, sides = f"{root}/LDC2017S06/eval", [(p, side, 30 + 2 * p + side) for p in range(3) for side in (0, 1)]
@@ -176,8 +221,13 @@ def mock_ldc(root, new_layout):
                 for kind, flags in (("tst", "N,N,N,N,Y"), ("mic", "Y,N,N,N,N")):
                     scored = "N" if name == "core" and (model, speaker) == (30, 32) else "Y"
                     ndx.append(f"{model} {'mf'[gender]} phonecall/tel/{kind}{pair}.sph:{'AB'[side]}")
-                    key.append(f"{model},{kind}{pair},{'ab'[side]},{'' if model == speaker else 'non'}target,{scored},{flags},N,N,N,N")
-        write(f"{sre10}/train/{name}.trn", "".join(f"{m} {'mf'[s]} phonecall/tel/enr{p}.sph:{'AB'[s]}\n" for p, s, m in sides))
+                    key.append(
+                        f"{model},{kind}{pair},{'ab'[side]},{'' if model == speaker else 'non'}target,{scored},{flags},N,N,N,N"
+                    )
+        write(
+            f"{sre10}/train/{name}.trn",
+            "".join(f"{m} {'mf'[s]} phonecall/tel/enr{p}.sph:{'AB'[s]}\n" for p, s, m in sides),
+        )
         write(f"{sre10}/trials/{name}-{name}.ndx", "\n".join(ndx))
         write(f"{sre10}/keys/{name}-{name}.trialkey.csv", "\r\n".join(key))
 
@@ -186,7 +236,15 @@ def test_sre10_end_to_end():
     mock_ldc("ldc", new_layout=False)
     small = write_conf("small", ubm="--num-gauss=8", tv="--ivector-dim=8", lda="--dim=3", svda="--dim=3")
     done = recipe("--corpus", "sre10", "--corpus-dir", "ldc", "--conf", "paper", "--conf", small)
-    for counts in ("3 / 3 / 5 ", "Table 1: 2426 / 353 / 13707", "15 / 72 ", "4 / 32 ", "repeat an earlier file's name", "'lost'", "'sw_30002'"):
+    for counts in (
+        "3 / 3 / 5 ",
+        "Table 1: 2426 / 353 / 13707",
+        "15 / 72 ",
+        "4 / 32 ",
+        "repeat an earlier file's name",
+        "'lost'",
+        "'sw_30002'",
+    ):
         assert counts in done.stderr
     found = {(row["trials"], row["gender"]): (row["targets"], row["nontargets"]) for row in results("exp")}
     assert found["trials-core", "pooled"] == ("6", "11") and found["trials-coreext", "female"] == ("3", "6")

@@ -50,7 +50,10 @@ def test_ivectors_and_the_likelihood_follow_their_definitions():
     for (frames, posteriors), found in zip(utterances, batch.ivectors):
         # An utterance's frames, stacked, are one Gaussian vector; the i-vector is a regression on it.
         chosen = posteriors[:, 1].astype(int)
-        stack, centred = extractor.loadings[chosen].reshape(-1, R + 1).astype(float), (frames - extractor.means[chosen]).ravel()
+        stack, centred = (
+            extractor.loadings[chosen].reshape(-1, R + 1).astype(float),
+            (frames - extractor.means[chosen]).ravel(),
+        )
         covariance = stack @ stack.T
         for t, c in enumerate(chosen):
             covariance[t * F : t * F + F, t * F : t * F + F] += np.linalg.inv(extractor.precisions[c])
@@ -107,7 +110,14 @@ def test_things_that_do_not_belong_together_are_refused(finished, training):
     with refused("--high-freq is 3400 for one and 3700 for the other"):
         tool("extract-ivectors", ubm, extractor, "ark:f", "ark:v", "ark:out")
     with refused("13 columns make 39"):
-        tool("extract-ivectors", ubm, extractor, write_ark("ark:f", {"u": np.ones((9, 13))}), write_ark("ark:v", {"u": np.ones(9)}), "ark:out")
+        tool(
+            "extract-ivectors",
+            ubm,
+            extractor,
+            write_ark("ark:f", {"u": np.ones((9, 13))}),
+            write_ark("ark:v", {"u": np.ones(9)}),
+            "ark:out",
+        )
     with refused("is a vector, not a matrix"):
         tool("train-ubm", training[1], training[1], "out")
     assert not Path("out").exists()

@@ -18,7 +18,9 @@ from svda.stages import extraction
 
 
 def start(words):
-    return subprocess.Popen(list(map(str, words)), env=ENV, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True, process_group=0)
+    return subprocess.Popen(
+        list(map(str, words)), env=ENV, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True, process_group=0
+    )
 
 
 def wait_for(process, words):
@@ -72,7 +74,13 @@ def test_extraction_resumes_from_its_last_shard(finished, training, monkeypatch)
         return whole(task, utterances)
 
     monkeypatch.setattr(extraction.Extraction, "__call__", failing_once)
-    arguments = ("extract-ivectors", finished / "ubm/final.ubm", finished / "extractor/final.ie", *training, "ark,scp:out.ark,out.scp")
+    arguments = (
+        "extract-ivectors",
+        finished / "ubm/final.ubm",
+        finished / "extractor/final.ie",
+        *training,
+        "ark,scp:out.ark,out.scp",
+    )
     with pytest.raises(KeyboardInterrupt):
         tool(*arguments)
     assert not list(Path().glob("out*"))
@@ -95,7 +103,10 @@ def test_no_process_is_left_and_nothing_hangs(ending):
             os.kill(child, signal.SIGKILL)
         said = process.communicate(timeout=60)[1]
     assert process.returncode and len(said.splitlines()) == 1 and not Path("out").exists()
-    assert subprocess.run(["ps", "-o", "stat=", "-p", str(child)], capture_output=True, text=True).stdout.strip()[:1] in "Z"
+    assert (
+        subprocess.run(["ps", "-o", "stat=", "-p", str(child)], capture_output=True, text=True).stdout.strip()[:1]
+        in "Z"
+    )
 
 
 @pytest.mark.parametrize("name", ["compute-mfcc", "train-ubm"])
@@ -103,7 +114,11 @@ def test_a_full_disk_leaves_the_earlier_output(finished, training, name):
     def fill_up():  # writes past this size fail, as they do on a full disk
         resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, 600_000))
 
-    arguments = [f"scp:{finished}/data/train/wav.scp", "ark:out"] if name == "compute-mfcc" else ["--num-gauss=16", *training, "out"]
+    arguments = (
+        [f"scp:{finished}/data/train/wav.scp", "ark:out"]
+        if name == "compute-mfcc"
+        else ["--num-gauss=16", *training, "out"]
+    )
     write("out", "earlier")
     assert "Make room on the disk" in run(command(name, *arguments), ok=False, preexec_fn=fill_up).stderr
     assert Path("out").read_text() == "earlier" and not list(Path().glob(".*.partial"))
@@ -112,7 +127,7 @@ def test_a_full_disk_leaves_the_earlier_output(finished, training, name):
 
 
 def test_a_model_too_large_for_the_machine_is_refused_before_any_work(finished, training, monkeypatch):
-    monkeypatch.setattr(memory, "_limits", lambda: [10**9])
+    monkeypatch.setattr(memory, "_limits", lambda: [4 * 10**8])
     monkeypatch.setattr(Jobs, "map", None)
-    with refused(r"needs about 1\.\d GB of memory, and 1\.0 GB is available. Lower --ivector-dim"):
+    with refused(r"needs about 0\.\d GB of memory, and 0\.4 GB is available. Lower --ivector-dim"):
         tool("train-tv", "--ivector-dim=960", "--nj=1", finished / "ubm/final.ubm", *training, "final.ie")

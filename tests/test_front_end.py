@@ -26,7 +26,9 @@ def test_mfcc_follows_the_definition():
     np.testing.assert_allclose(compute_mfcc([speech()], MfccOptions(dither=0)), slow_mfcc(speech()), atol=1e-3)
 
 
-@pytest.mark.parametrize("options", [MfccOptions(), MfccOptions(snip_edges=True), MfccOptions(frame_length=20, frame_shift=45)])
+@pytest.mark.parametrize(
+    "options", [MfccOptions(), MfccOptions(snip_edges=True), MfccOptions(frame_length=20, frame_shift=45)]
+)
 def test_how_the_signal_is_cut_into_pieces_does_not_matter(options):
     random = np.random.default_rng(0)
     for length in (0, 39, 40, 130, 200, 1000, 12_000):

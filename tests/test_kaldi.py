@@ -4,7 +4,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import mfcc_of, planted, read_ark, refused, scores_in, shell, speech, stacked, tool, write, write_ark, write_audio, write_labelled
+from support import (
+    mfcc_of,
+    planted,
+    read_ark,
+    refused,
+    scores_in,
+    shell,
+    speech,
+    stacked,
+    tool,
+    write,
+    write_ark,
+    write_audio,
+    write_labelled,
+)
 
 from svda.io import models
 from svda.io.lineage import Lineage
@@ -78,7 +92,9 @@ def test_ivectors_from_our_model_and_posteriors(finished, training):
     with open("post.txt", "w") as post:
         for key, rows in read_ark(f"scp:{finished}/alignments/train.scp", 2).items():
             frames = np.split(rows, np.flatnonzero(np.diff(rows[:, 0])) + 1)
-            print(key, *("[ " + " ".join(f"{c:.0f} {p:.9g}" for _, c, p in frame) + " ]" for frame in frames), file=post)
+            print(
+                key, *("[ " + " ".join(f"{c:.0f} {p:.9g}" for _, c, p in frame) + " ]" for frame in frames), file=post
+            )
     shell(f"ivector-extract {finished}/extractor/final.ie 'ark:{kaldi_frames(*training)}' ark:post.txt ark,t:k.ark")
     np.testing.assert_allclose(stacked(f"scp:{finished}/ivectors/train.scp"), stacked("ark:k.ark"), atol=1e-3)
 
@@ -108,7 +124,9 @@ def test_kaldi_reads_our_ubm_and_extractor(finished, binary):
     extractor = models.read_extractor(f"{finished}/extractor/final.ie", Lineage())
     models.write_ubm("ours.ubm", ubm, Lineage(), binary)
     models.write_extractor("ours.ie", extractor, Lineage(), binary)
-    shell("ivector-extractor-init --use-weights=false --ivector-dim=4 ours.ubm 0.ie && ivector-extractor-copy ours.ie k.ie")
+    shell(
+        "ivector-extractor-init --use-weights=false --ivector-dim=4 ours.ubm 0.ie && ivector-extractor-copy ours.ie k.ie"
+    )
     started = models.read_extractor("0.ie", Lineage())
     np.testing.assert_allclose(started.means, ubm.means, atol=1e-3)
     np.testing.assert_allclose(np.linalg.inv(started.precisions), ubm.covariances, atol=1e-3)
@@ -123,7 +141,11 @@ def test_an_extractor_that_models_weights_is_refused(finished):
 
 @pytest.fixture
 def back_end():
-    sets = {"train": planted([3, 5, 8, 2] * 10, 12), "enroll": planted([1, 2, 5], 12, 1), "test": planted([2, 2], 12, 2)}
+    sets = {
+        "train": planted([3, 5, 8, 2] * 10, 12),
+        "enroll": planted([1, 2, 5], 12, 1),
+        "test": planted([2, 2], 12, 2),
+    }
     for name, vectors in sets.items():
         write_labelled(name, vectors)
         keys = list(read_ark(f"ark:{name}.ark"))
@@ -145,7 +167,17 @@ def kaldi_scores(options=""):
 
 
 def our_scores(*options):
-    tool("score", *options, "--transform=transform.mat", "--utt2spk=enroll.utt2spk", "plda", "ark:enroll.ark", "ark:test.ark", "trials", "scores")
+    tool(
+        "score",
+        *options,
+        "--transform=transform.mat",
+        "--utt2spk=enroll.utt2spk",
+        "plda",
+        "ark:enroll.ark",
+        "ark:test.ark",
+        "trials",
+        "scores",
+    )
     return scores_in("scores")
 
 
@@ -178,8 +210,13 @@ def test_scores_and_training_match_kaldis_back_end(back_end, binary):
 
 @pytest.mark.parametrize("method", [1, 2, 3, 5])
 def test_compressed_matrices(method):
-    write_ark("ark:in.ark", {"big": np.random.default_rng(0).normal(0, 9, (40, 6)), "empty": np.empty((0, 0)), "small": np.ones((2, 6))})
-    shell(f"copy-feats --compress=true --compression-method={method} ark:in.ark ark:c.ark && copy-feats ark:c.ark ark:k.ark")
+    write_ark(
+        "ark:in.ark",
+        {"big": np.random.default_rng(0).normal(0, 9, (40, 6)), "empty": np.empty((0, 0)), "small": np.ones((2, 6))},
+    )
+    shell(
+        f"copy-feats --compress=true --compression-method={method} ark:in.ark ark,scp:c.ark,c.scp && copy-feats scp:c.scp ark:k.ark"
+    )
     ours, theirs = read_ark("ark:c.ark", 2), read_ark("ark:k.ark", 2)
     assert list(ours) == list(theirs)
     for key in ours:
@@ -189,7 +226,9 @@ def test_compressed_matrices(method):
 def test_eer_of_labelled_scores(capsys):
     random = np.random.default_rng(0)
     labels = random.random(20_000) < 0.5
-    write("labelled", "".join(f"{random.normal(2 * same):.5f} {'target' if same else 'nontarget'}\n" for same in labels))
+    write(
+        "labelled", "".join(f"{random.normal(2 * same):.5f} {'target' if same else 'nontarget'}\n" for same in labels)
+    )
     tool("compute-eer", "labelled")
     import shutil
 

@@ -46,7 +46,9 @@ def simulate(random, speakers, advantage=0.0, targets=20, nontargets=4):
 
     def effects(size):
         own, lure = random.normal(0, size, (2, speakers))
-        return np.where(labels, own[sides[:, 0]], lure[sides].sum(axis=1) / 2) + random.normal(0, 1.5 * size, len(labels))
+        return np.where(labels, own[sides[:, 0]], lure[sides].sum(axis=1) / 2) + random.normal(
+            0, 1.5 * size, len(labels)
+        )
 
     common = 2.5 * labels + effects(0.6)
     return labels, sides, common + effects(0.3), common + effects(0.3) + advantage * labels
@@ -71,7 +73,9 @@ def test_intervals_cover_the_true_difference(speakers, advantage):
         interval = bootstrap.interval((bootstrap.replicate(second, COSTS) - bootstrap.replicate(first, COSTS))[0])
         covered += interval.low <= truth <= interval.high
         detected += interval.excludes_zero
-    print(f"{speakers} speakers, true difference {truth:.2f}: covered {covered / runs:.1%}, excluded zero {detected / runs:.1%}")
+    print(
+        f"{speakers} speakers, true difference {truth:.2f}: covered {covered / runs:.1%}, excluded zero {detected / runs:.1%}"
+    )
     assert covered / runs > 0.93
     assert not advantage or detected / runs > 0.5  # so the coverage does not come from useless width
 

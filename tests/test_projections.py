@@ -48,16 +48,19 @@ def test_svda_equals_one_plain_libsvm_call_per_svm(strategy, cost):
 
     from svda.maths import svm
 
-    data = planted([30, 2, 45, 1, 25, 3, 40, 35, 28, 33, 38], 8, spread=2)
+    # In few dimensions a speaker can lie inside the others' hull, where the support vectors are not unique.
+    data = planted([30, 2, 45, 1, 25, 3, 40, 35, 28, 33, 38], 24)
     raw, labels = data.vectors.astype(float), np.repeat(np.arange(11), data.sizes)
     vectors = (raw - raw.mean(axis=0)) / np.sqrt(raw.var(axis=0).sum())
-    between, support = np.zeros((8, 8)), np.zeros(len(raw), bool)
+    between, support = np.zeros((24, 24)), np.zeros(len(raw), bool)
     for first, second in [(s, None) for s in range(11)] if strategy == "ovr" else itertools.combinations(range(11), 2):
         rows = np.flatnonzero((labels == first) | (labels == second) | (second is None))
         model = svm_train(np.where(labels[rows] == first, 1, -1), vectors[rows], f"-q -t 0 -e 1e-6 -c {cost}")
         chosen = rows[np.array(model.get_sv_indices()) - 1]
         normal = np.ravel(model.get_sv_coef()) @ vectors[chosen]
-        weak = sum(np.sum(labels[chosen] == s) == data.sizes[s] for s in (first, second)) if "weighted" in strategy else 0
+        weak = (
+            sum(np.sum(labels[chosen] == s) == data.sizes[s] for s in (first, second)) if "weighted" in strategy else 0
+        )
         between += 0.5**weak * np.outer(normal, normal)
         support[chosen] = True
     svm._library.cache_clear()  # the plain calls changed libsvm's printer
@@ -68,14 +71,18 @@ def test_svda_equals_one_plain_libsvm_call_per_svm(strategy, cost):
 
 @pytest.mark.parametrize("speakers", [2, 3, 4, 5, 10, 49, 50, 200])
 def test_every_pair_of_speakers_is_solved_exactly_once(speakers):
-    pairs = Counter(pair for group in speaker_groups(speakers, "ovo") for pair in itertools.combinations(sorted(group), 2))
+    pairs = Counter(
+        pair for group in speaker_groups(speakers, "ovo") for pair in itertools.combinations(sorted(group), 2)
+    )
     assert pairs == Counter(itertools.combinations(range(speakers), 2))
 
 
 def test_the_cost_means_the_same_at_any_scale():
     data = planted([6] * 12, 6)
     scaled = type(data)(data.vectors * 1024, data.sizes)
-    np.testing.assert_allclose(trained("train-svda", scaled)[:, :-1] * 1024, trained("train-svda", data)[:, :-1], atol=1e-4)
+    np.testing.assert_allclose(
+        trained("train-svda", scaled)[:, :-1] * 1024, trained("train-svda", data)[:, :-1], atol=1e-4
+    )
 
 
 def test_dim_follows_the_data_or_names_the_limit():

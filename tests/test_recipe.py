@@ -10,7 +10,22 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from support import ENV, ROOT, TINY, read_ark, recipe, refused, results, run, scores_in, tool, write, write_ark, write_audio, write_conf
+from support import (
+    ENV,
+    ROOT,
+    TINY,
+    read_ark,
+    recipe,
+    refused,
+    results,
+    run,
+    scores_in,
+    tool,
+    write,
+    write_ark,
+    write_audio,
+    write_conf,
+)
 
 DEFAULT = "svda-weighted-ovo/scores/trials.full"
 
@@ -25,12 +40,24 @@ def systems(exp):
 
 def test_a_run_ends_with_labelled_results_and_a_log_per_stage(finished):
     row = results(finished)[0]
-    assert (row["system"], row["duration"], row["corpus"], row["scores"]) == ("svda-weighted-ovo", "full", "synthetic", DEFAULT)
-    assert 1 < float(row["eer"]) < 40
+    assert (row["system"], row["duration"], row["corpus"], row["scores"]) == (
+        "svda-weighted-ovo",
+        "full",
+        "synthetic",
+        DEFAULT,
+    )
     trials, scores = ((finished / name).read_text().splitlines() for name in ("data/test/trials", DEFAULT))
     assert [line.split()[:2] for line in scores] == [line.split()[:2] for line in trials]
-    assert "SYNTHETIC" in (finished / "results.txt").read_text() and "SYNTHETIC" in (finished / "report.html").read_text()
+    assert (
+        "SYNTHETIC" in (finished / "results.txt").read_text() and "SYNTHETIC" in (finished / "report.html").read_text()
+    )
     assert len(list((finished / "log").iterdir())) == 9
+
+
+def test_voices_are_told_apart_but_not_perfectly():
+    sizes = {"synthetic": "--train-speakers=80 --eval-speakers=20", "ubm": "--num-gauss=32", "tv": "--ivector-dim=60"}
+    recipe("--conf", write_conf("conf", **sizes))
+    assert 2 < float(results("exp")[0]["eer"]) < 25
 
 
 def test_only_stale_work_is_redone_and_stale_results_are_never_listed(exp, finished):
@@ -58,16 +85,34 @@ def test_the_whole_comparison(exp, tiny_conf):
     shutil.copytree(exp / "corpus", "data", ignore=shutil.ignore_patterns("audio"))
     write("data/corpus", "<script>alert(1)</script>")
     write("data/test/trials-half", "".join(Path("data/test/trials").read_text().splitlines(keepends=True)[::2]))
-    done = recipe("--data=data", "--conf", tiny_conf, "--projection=all", "--durations=0.5", "--sweep-dims=5", "--sweep-costs=0.1", "--backend-gender=f")
-    assert stages_run(done) == [0, 4, 5, 6, 7, 8]
+    done = recipe(
+        "--data=data",
+        "--conf",
+        tiny_conf,
+        "--projection=all",
+        "--durations=0.5",
+        "--sweep-dims=5",
+        "--sweep-costs=0.1",
+        "--backend-gender=f",
+    )
+    assert stages_run(done) == [0, 1, 4, 5, 6, 7, 8]  # the features come out equal, so the models stay
     assert "from 12 speakers" in (exp / "log/05_projection.log").read_text()
     assert (exp / "log/07_scores.log").read_text().count("are support vectors of some SVM") == 4  # two kinds, two costs
 
     rows = results(exp)
     table = {(r["system"], r["duration"]): r for r in reversed(rows)}
-    assert len(table) == 10 and {(r["gender"], r["setting"], r["trials"]) for r in table.values()} == {("pooled", "configured", "trials")}
-    assert {r["gender"] for r in rows} == {"pooled", "male", "female"} and {r["trials"] for r in rows} == {"trials", "trials-half"}
-    assert {(r["setting"], r["dim"]) for r in rows if r["system"] == "lda"} == {("configured", "11"), ("no-reduction", "21"), ("sweep", "5")}
+    assert len(table) == 10 and {(r["gender"], r["setting"], r["trials"]) for r in table.values()} == {
+        ("pooled", "configured", "trials")
+    }
+    assert {r["gender"] for r in rows} == {"pooled", "male", "female"} and {r["trials"] for r in rows} == {
+        "trials",
+        "trials-half",
+    }
+    assert {(r["setting"], r["dim"]) for r in rows if r["system"] == "lda"} == {
+        ("configured", "11"),
+        ("no-reduction", "21"),
+        ("sweep", "5"),
+    }
     for system in ("lda", "svda-ovr", "none"):
         assert float(table[system, "0.5"]["eer"]) > float(table[system, "full"]["eer"])
     row = table["svda-ovo", "full"]
@@ -78,7 +123,9 @@ def test_the_whole_comparison(exp, tiny_conf):
 
     page = (exp / "report.html").read_text()
     assert "<script" not in page and "&lt;script&gt;" in page and not re.search(r'(src|href)="(?!data:)', page)
-    assert {"det.pdf", "duration.pdf", "scores.pdf", "likelihood.pdf", "vad.pdf", "det-half.png"} < set(os.listdir(exp / "plots"))
+    assert {"det.pdf", "duration.pdf", "scores.pdf", "likelihood.pdf", "vad.pdf", "det-half.png"} < set(
+        os.listdir(exp / "plots")
+    )
 
 
 def test_untidy_data_and_utterances_without_speech(data, finished, tiny_conf):
@@ -94,14 +141,19 @@ def test_untidy_data_and_utterances_without_speech(data, finished, tiny_conf):
     for path in data.glob("*/*"):
         lines = [line.replace(" ", "\t", 1) + " " for line in reversed(path.read_text().splitlines())]
         write(path, "\ufeff" + "\r\n\r\n".join(lines).replace("\tm ", "\tMale "))
-    write(data / "test/trials", "enrol test label\r\n" + trials.upper().replace("VOICE", "voice").replace("HUSH", "hush"))
+    write(
+        data / "test/trials", "enrol test label\r\n" + trials.upper().replace("VOICE", "voice").replace("HUSH", "hush")
+    )
     before = sorted(data.rglob("*"))
 
     exp = Path("it's, a $(touch ran) JOB")
     done = recipe("--data", data, "--exp", exp, "--conf", tiny_conf, "--durations=9")
     np.testing.assert_allclose(scores_in(exp / DEFAULT), [*scores_in(finished / DEFAULT), 0], atol=0.02)
-    assert "left out 2 utterances without speech" in done.stderr and "1 trials have a side without speech" in done.stdout
-    assert [(row["neutral_trials"], row["short_tests"]) for row in results(exp)[:2]] == [("1", "0"), ("1", "61")]
+    assert (
+        "left out 2 utterances without speech" in done.stderr and "1 trials have a side without speech" in done.stdout
+    )
+    tests = len({line.split()[1] for line in trials.splitlines()})
+    assert [(row["neutral_trials"], row["short_tests"]) for row in results(exp)[:2]] == [("1", "0"), ("1", str(tests))]
     assert sorted(data.rglob("*")) == before and not Path("ran").exists()
 
 
@@ -110,7 +162,9 @@ def test_data_without_audio(data, finished, tiny_conf, kind):
     for name, source in (("train", "train"), ("enroll", "test"), ("test", "test")):
         (data / name / "wav.scp").unlink()
         if kind == "embeddings":
-            write_ark(f"ark,t,scp:{name}.ark,{data / name}/xvector.scp", read_ark(f"scp:{finished}/ivectors/{source}.scp"))
+            write_ark(
+                f"ark,t,scp:{name}.ark,{data / name}/xvector.scp", read_ark(f"scp:{finished}/ivectors/{source}.scp")
+            )
         else:
             for table in ("feats", "vad")[: 1 if name == "train" else 2]:
                 shutil.copy(finished / f"features/{source}.{table}.scp", data / name / f"{table}.scp")
@@ -139,7 +193,17 @@ def test_stage_0_lists_every_problem(data, caplog):
     write(data / "test/trials", "ghost voice0024-00 target\nvoice0024-01 phantom target\n")
     with refused("has the 10 problems above"):
         tool("check-data", data, "out")
-    for cause in ("No such file", "cut short", "none is chosen", "duplicate key", "utt2spk lacks 1", "gender 'x'", "'ghost'", "'phantom'", "no nontarget"):
+    for cause in (
+        "No such file",
+        "cut short",
+        "none is chosen",
+        "duplicate key",
+        "utt2spk lacks 1",
+        "gender 'x'",
+        "'ghost'",
+        "'phantom'",
+        "no nontarget",
+    ):
         assert cause in caplog.text
     assert not Path("out").exists()
 
@@ -168,5 +232,7 @@ def test_a_second_run_on_one_experiment_says_so(exp):
 def test_sourcing_path_sh_never_exits_the_shell():
     line = f". '{ROOT}/path.sh'; echo $?; command -v train-svda"
     assert run(["bash", "-c", line]).stdout.split("\n")[:2] == ["0", f"{ROOT}/bin/train-svda"]
-    broken = subprocess.run(["bash", "-c", line], env={**ENV, "SVDA_PYTHON": f"{sys.executable}-missing"}, capture_output=True)
+    broken = subprocess.run(
+        ["bash", "-c", line], env={**ENV, "SVDA_PYTHON": f"{sys.executable}-missing"}, capture_output=True
+    )
     assert broken.stdout.startswith(b"1\n")

@@ -19,7 +19,10 @@ from svda.maths.plda import Plda
 def random_table(seed, ndim):
     random = np.random.default_rng(seed)
     keys = ["plain", "é-ü_語", "a[1]", "x:12", "0"]
-    return {key: (random.standard_normal(random.integers(1, 5, ndim)) * 10.0 ** random.integers(-6, 6)).astype(np.float32) for key in keys}
+    return {
+        key: (random.standard_normal(random.integers(1, 5, ndim)) * 10.0 ** random.integers(-6, 6)).astype(np.float32)
+        for key in keys
+    }
 
 
 @pytest.mark.parametrize("ndim", [1, 2])
@@ -55,7 +58,12 @@ def test_text_archives_as_people_save_them():
 
 def test_text_tables_as_people_save_them():
     assert text.read_map(write("t", "\ufeffb\tB  \r\n\r\n  é\u00a0x   A\ra C")) == {"b": "B", "é\u00a0x": "A", "a": "C"}
-    for content, message in (("a A\na B\n", "t:2: 'a' is a duplicate key"), ("a A\nb\n", "t:2: 'b' has no value"), ("a A\n".encode("utf-16"), "not UTF-8"), (b"a A\n\xe9 B\n", "t:2: this is not UTF-8")):
+    for content, message in (
+        ("a A\na B\n", "t:2: 'a' is a duplicate key"),
+        ("a A\nb\n", "t:2: 'b' has no value"),
+        ("a A\n".encode("utf-16"), "not UTF-8"),
+        (b"a A\n\xe9 B\n", "t:2: this is not UTF-8"),
+    ):
         with refused(message):
             text.read_map(write("t", content))
 

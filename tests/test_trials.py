@@ -12,7 +12,10 @@ CLEAN = [("m1", "é1", True), ("m1", "t2", False), ("m2", "t2", True)]
 
 def listed(content):
     trials = read_trials(str(write("trials", content)))
-    return [(trials.model_keys[m], trials.test_keys[t], *v) for m, t, *v in zip(trials.models, trials.tests, *[trials.values] * bool(len(trials.values)))]
+    return [
+        (trials.model_keys[m], trials.test_keys[t], *v)
+        for m, t, *v in zip(trials.models, trials.tests, *[trials.values] * bool(len(trials.values)))
+    ]
 
 
 @pytest.mark.parametrize(

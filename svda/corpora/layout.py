@@ -4,7 +4,7 @@ import os
 import random
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,7 +49,7 @@ def as_id(*names: str) -> str:
     return "-".join(re.sub(r"[\s%]", lambda space: "".join(f"%{b:02X}" for b in space[0].encode()), n) for n in names)
 
 
-def write_corpus(folder: Path, label: str, trials: dict[str, Iterable[Trial]], **sets: Collection[Clip]) -> None:
+def write_corpus(folder: Path, label: str, trials: Mapping[str, Iterable[Trial]], **sets: Collection[Clip]) -> None:
     (folder / "corpus").write_text(label + "\n", encoding="utf-8")
     for name, clips in sets.items():
         for clip in clips:

@@ -14,7 +14,7 @@ from svda.errors import InputError
 
 _BLANKS = b" \t\r\n"
 _LONGEST_TOKEN = 4096
-_FLOATS = {"F": np.dtype("<f4"), "D": np.dtype("<f8")}
+_FLOATS: dict[str, np.dtype] = {"F": np.dtype("<f4"), "D": np.dtype("<f8")}
 
 
 class Reader:

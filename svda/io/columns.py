@@ -106,7 +106,7 @@ def _split(data: np.ndarray, width: int) -> tuple[np.ndarray, int]:
         inside = byte > 32
         if (byte == 10 or byte == 13) and count != checked:
             if count - checked != 2 * width:
-                return edges[:0].reshape(0, width, 2), np.int64(edges[checked])
+                return edges[:0].reshape(0, width, 2), int(edges[checked])
             checked = count
     return edges[:count].copy().reshape(-1, width, 2), -1
 

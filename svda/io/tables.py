@@ -95,7 +95,7 @@ def writer(spec: str, lineage: Lineage) -> Iterator[Callable[[str, np.ndarray], 
 
 
 def index_ark(name: str, skip_value: Callable[[Reader], object]) -> dict[str, Entry]:
-    path, entries = os.path.abspath(files.seekable(name)), {}
+    path, entries = os.path.abspath(files.seekable(name)), dict[str, Entry]()
     with Reader(path, name) as reader:
         while word := reader.word().removeprefix(b"\xef\xbb\xbf"):
             key = text.decode(word, f"{name}: the key of entry {len(entries) + 1}")

@@ -50,6 +50,7 @@ class Trials(NamedTuple):
 def open_trials(name: str) -> Listing:
     """Recognise Kaldi's `a b target`, VoxCeleb's `1 a b` or a bare `a b`, with or without a header."""
     path, start, rows = _first_rows(name)
+    form: tuple[str, ...]
     if len(rows[0]) == 3:
         # By majority, so that a mistyped label is reported as one.
         full = [row for row in rows if len(row) == 3]

@@ -10,7 +10,7 @@ import numpy as np
 from svda.errors import InputError, examples
 from svda.io import tables, text
 from svda.io.lineage import Lineage
-from svda.maths.projection import Labelled
+from svda.maths.projection import Labelled, has_speech
 from svda.options import Options, option
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def read_labelled(spec: str, utt2spk: str, lineage: Lineage) -> Labelled:
     if absent := [key for key in speaker_of if key not in entries]:
         log.warning("warning: %d utterances of %s have no vector: %s", len(absent), utt2spk, examples(absent))
     keys, _, data = _by_speaker(entries, {key: speaker_of[key] for key in entries if key in speaker_of}, spec, utt2spk)
-    if not (spoken := data.vectors.any(axis=1)).all():
+    if not (spoken := has_speech(data.vectors)).all():
         silent = [keys[row] for row in np.flatnonzero(~spoken)]
         log.warning("warning: left out %d utterances without speech: %s", len(silent), examples(silent))
         data = data.subset(spoken)

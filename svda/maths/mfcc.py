@@ -122,7 +122,7 @@ def _cepstra(samples: np.ndarray, start: int, count: int, seed: int, options: Mf
     mel = np.square(parts, out=parts) @ bank
     cepstra = np.log(np.maximum(mel, FLOOR, out=mel), out=mel) @ cosines
     if options.use_energy:
-        cepstra[:, 0] = np.log(np.maximum(energy, max(FLOOR, options.energy_floor)))
+        cepstra[:, 0] = np.log(np.maximum(energy, max(float(FLOOR), options.energy_floor)))
     return cepstra
 
 
@@ -150,7 +150,8 @@ def mel_filters(options: MfccOptions) -> np.ndarray:
             sr=rate, n_fft=options.padded, n_mels=bins, fmin=options.low_freq, fmax=options.top, htk=True, norm=None
         )
     else:
-        centres, width = np.linspace(*np.log1p(np.array([options.low_freq, options.top]) / 700), bins + 2, retstep=True)
+        low, high = np.log1p(np.array([options.low_freq, options.top]) / 700)
+        centres, width = np.linspace(low, high, bins + 2, retstep=True)
         pitches = np.log1p(np.fft.rfftfreq(options.padded, 1 / rate) / 700)
         filters = np.maximum(0, 1 - np.abs(pitches - centres[1:-1, None]) / width)
     if not filters.any(axis=1).all():

@@ -59,7 +59,7 @@ def train_plda(data: Labelled, options: PldaOptions) -> tuple[Plda, list[float]]
 
 
 def _fill_null_space(scatter: np.ndarray) -> np.ndarray:
-    """Give the average variance to directions in which no speaker was seen to vary; EM would trust them without limit."""
+    """Give the average variance to directions in which no speaker varies, or EM would trust them without limit."""
     values, vectors = np.linalg.eigh(scatter)
     if values[-1] <= NULL and len(values) > 1:
         raise InputError("no speaker has two different vectors to learn from. Check the vectors and utt2spk.")

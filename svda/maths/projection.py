@@ -56,6 +56,11 @@ class Labelled:
         return Labelled(self.vectors[keep], sizes[sizes > 0])
 
 
+def has_speech(vectors: np.ndarray) -> np.ndarray:
+    """A row of zeros stands for an utterance without speech."""
+    return np.asarray(vectors.any(axis=1))
+
+
 class Scatters(NamedTuple):
     between: np.ndarray  # (R, R)
     within: np.ndarray  # (R, R), divided by the number of vectors in it

@@ -9,7 +9,7 @@ import numpy as np
 
 from svda.maths.cores import compiled
 from svda.maths.plda import Plda, normalise_length
-from svda.maths.projection import Labelled, project
+from svda.maths.projection import Labelled, has_speech, project
 from svda.options import Options, option
 
 
@@ -52,7 +52,7 @@ def make_scorer(
 ) -> Scorer:
     """Enrol each speaker as the mean of its vectors. `counts` is for vectors that are already such means."""
     normalise = normalise_length if options.length_norm else np.asarray
-    spoken, silent_tests = enrolment.vectors.any(axis=1), ~tests.any(axis=1)
+    spoken, silent_tests = has_speech(enrolment.vectors), ~has_speech(tests)
     heard = np.add.reduceat(spoken.astype(int), enrolment.bounds[:-1])
     sums = np.add.reduceat(normalise(project(transform, enrolment.vectors)) * spoken[:, None], enrolment.bounds[:-1])
     models, tests = normalise(sums / np.maximum(heard, 1)[:, None]), normalise(project(transform, tests))

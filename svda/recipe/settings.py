@@ -45,7 +45,9 @@ class RunOptions(Options):
 
 
 def conf_files(name: str, overlays: Sequence[str]) -> list[str]:
-    return [str(path) for folder in (RECIPE / "conf", *overlays) if (path := Path(folder, f"{name}.conf")).exists()]
+    return [
+        str(path) for folder in (str(RECIPE / "conf"), *overlays) if (path := Path(folder, f"{name}.conf")).exists()
+    ]
 
 
 def settle(arguments: Sequence[str]) -> dict[str, str]:

@@ -28,7 +28,8 @@ _PACKAGES = (
     "matplotlib",
 )
 _CSS = """
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 72em; margin: 2em auto; padding: 0 1em; color: #222; background: #fff }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 72em; margin: 2em auto; padding: 0 1em }
+body { color: #222; background: #fff }
 h2 { margin-top: 2em; border-bottom: 1px solid #ccc } .wide { overflow-x: auto } summary { cursor: pointer }
 table { border-collapse: collapse; margin: .6em 0 1.2em; font-variant-numeric: tabular-nums }
 caption { text-align: left; font-weight: 600; white-space: nowrap }
@@ -115,7 +116,8 @@ def _error_rates(results: Sequence[Result], costs: CostOptions) -> Iterator[str]
 
     for condition in dict.fromkeys(result.condition for result in results):
         listed = [result for result in results if result.condition == condition]
-        yield f"<details{' open' * (condition.gender == 'pooled')}><summary><b>{escape(condition.trials)}, {condition.gender}</b></summary>"
+        yield "<details open>" if condition.gender == "pooled" else "<details>"
+        yield f"<summary><b>{escape(condition.trials)}, {condition.gender}</b></summary>"
         titles = {
             "configured": "As in Table 2",
             "no-reduction": "Without dimension reduction, as in Table 3",

@@ -19,7 +19,13 @@ if TYPE_CHECKING:
 _COLOURS = ("#000000", "#D55E00", "#0072B2", "#009E73", "#999999", "#CC79A7", "#E69F00")
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)), (0, (1, 2)))
 _ORDER = ("lda", "svda-weighted-ovo", "svda-ovo", "svda-ovr", "none", "nda")
-_STYLE = {"font.size": 8, "pdf.fonttype": 42, "text.parse_math": False, "lines.linewidth": 1.1, "legend.frameon": False}
+_STYLE: Any = {
+    "font.size": 8,
+    "pdf.fonttype": 42,
+    "text.parse_math": False,
+    "lines.linewidth": 1.1,
+    "legend.frameon": False,
+}
 
 
 class Plot(NamedTuple):

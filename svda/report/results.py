@@ -45,7 +45,7 @@ class Result:
     min_dcf: float
     short_tests: int
     curve: Roc
-    histogram: tuple[np.ndarray, np.ndarray, np.ndarray]  # edges, and the densities of targets and nontargets
+    histogram: tuple[np.ndarray, ...]  # edges, and the densities of targets and nontargets
     replicates: np.ndarray
     eer_interval: Interval | None
     from_lda: list[Difference] = field(default_factory=list)  # of the EER, then of minDCF

@@ -83,7 +83,8 @@ def as_text(results: Sequence[Result], corpus: str, costs: CostOptions) -> str:
         widths = [max(map(len, column)) for column in columns]
         lines += [
             "",
-            f"{condition.trials}: {condition.targets} targets, {condition.nontargets} nontargets, {condition.speakers} speakers",
+            f"{condition.trials}: {condition.targets} targets, {condition.nontargets} nontargets, "
+            f"{condition.speakers} speakers",
         ]
         for name, *cells in zip(*columns):
             lines.append("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip())

@@ -74,7 +74,7 @@ def check_data(root: Path, mfcc: MfccOptions, options: AudioOptions) -> dict[str
 
 def owner(name: str, sets: Mapping[str, DataDir]) -> str | None:
     """Return the set that already holds all of this one's utterances, if there is one."""
-    other = {"backend": "train", "enroll": "test"}.get(name)
+    other = {"backend": "train", "enroll": "test"}.get(name, "")
     return other if other in sets and sets[name].is_part_of(sets[other]) else None
 
 

@@ -4,6 +4,7 @@ import logging
 import zlib
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from svda import progress
 from svda.errors import InputError
 from svda.io import tables
 from svda.io.speech import Speech, Utterance
-from svda.jobs import Jobs
+from svda.jobs import Jobs, store
 from svda.maths import cores, ubm
 from svda.maths.frames import FrameOptions
 from svda.maths.gmm import Gmm
@@ -63,7 +64,7 @@ def train_ubm(
 def _save_sample(utterances: Sequence[Utterance], speech: Speech, step: int, jobs: Jobs) -> list[tuple[str, int]]:
     """Write every step-th frame to files of about BLOCK frames, and return their paths and lengths."""
     groups = list(batches(utterances, (u.speech for u in utterances), BLOCK * step))
-    items = [(str(jobs.folder / f"sample-{number}.npy"), group) for number, group in enumerate(groups)]
+    items = [(str(jobs.folder / f"sample-{number}"), group) for number, group in enumerate(groups)]
     saved = jobs.map("sample", partial(_sample, speech, step), items)
     return list(progress.bar(saved, "sampling frames", len(items)))
 
@@ -72,21 +73,24 @@ def _sample(speech: Speech, step: int, items: Sequence[tuple[str, list[Utterance
     def save(item: tuple[str, list[Utterance]]) -> tuple[str, int]:
         path, group = item
         frames = np.concatenate([speech.frames(u, slice(zlib.crc32(u.key.encode()) % step, None, step)) for u in group])
-        with open(path, "wb") as stream:
-            np.save(stream, frames)
+        store.save_all(Path(path), [frames])
         return path, len(frames)
 
     return cores.imap(save, items)
 
 
+def _load(path: str) -> np.ndarray:
+    return next(store.load_all(Path(path)))
+
+
 def _first_model(blocks: Sequence[tuple[str, int]], most: int, options: Sequence[UbmOptions]) -> Iterator[Gmm]:
     share = min(1, most / sum(length for _, length in blocks))
-    picked = [np.load(path)[(np.arange(int(length * share)) / share).astype(int)] for path, length in blocks]
+    picked = [_load(path)[(np.arange(int(length * share)) / share).astype(int)] for path, length in blocks]
     growing = ubm.grow_gmm(np.concatenate(picked), options[0])
     yield list(progress.bar(growing, "growing the first model", len(ubm.growth_plan(options[0]))))[-1]
 
 
 def _accumulate(gmm: Gmm, options: UbmOptions, full: bool, blocks: Sequence[tuple[str, int]]) -> Iterator[Moments]:
     gmm.prepare()
-    parts = cores.imap(lambda block: ubm.e_step(gmm, np.load(block[0]), options, full), blocks)
+    parts = cores.imap(lambda block: ubm.e_step(gmm, _load(block[0]), options, full), blocks)
     yield from progress.bar(parts, "UBM statistics", len(blocks))
