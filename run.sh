@@ -20,6 +20,8 @@ for step in "$SVDA_ROOT"/steps/0[0-8]_*.sh; do
   name=$(basename "$step" .sh)
   number=${name:1:1}
   export svda_log=$svda_exp/log/$name.log
+  # Inner experiments need only the data and features, and take the same range of stages.
+  if [ "$number" = 2 ] && [ "$svda_calibrate" = true ]; then recipe nested; fi
   if [ "$number" -gt "$svda_stop_stage" ]; then
     break
   elif [ "$svda_stage" != auto ] && [ "$number" -lt "$svda_stage" ]; then

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Stage 1: compute MFCCs and the VAD.
+# Stage 1: compute MFCCs and the VAD. For calibration, also hold some training speakers out.
 . "$(dirname "$0")/common.sh"
 
 for set in $sets; do
@@ -12,3 +12,8 @@ for set in $sets; do
     refresh "features-$set" bin/compute-vad --conf=vad "$(feats "$set")" "$(output "features/$set.vad")"
   fi
 done
+
+if [ "$svda_calibrate" = true ] && [ -z "$svda_parts" ]; then
+  refresh held-out-data bin/hold-out-speakers --conf=hold-out --features="$exp/features" \
+    "${svda_data:-$exp/corpus}" "$exp/held-out-data"
+fi

@@ -2,6 +2,6 @@
 # Stage 2: train the universal background model.
 . "$(dirname "$0")/common.sh"
 
-[ -n "$sets" ] || exit 0 # the data came with embeddings
+[ -n "$sets" ] || exit 0
 
 refresh ubm bin/train-ubm --conf=ubm --jobs "$(feats train)" "$(vad train)" "$exp/ubm/final.ubm"

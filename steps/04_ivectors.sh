@@ -8,10 +8,11 @@ extract() { # SET NAME SECONDS
     "$(feats "$1")" "$(vad "$1")" "$(output "ivectors/$2")"
 }
 
-if [ -z "$sets" ] && [ -n "$durations" ]; then
+if [ -e "$data/test/embeddings.scp" ] && [ -n "$durations" ]; then
   echo "run.sh: error: --durations cuts audio or features, and this data has only embeddings. Leave it out." >&2
   exit 1
 fi
+[ -n "$sets" ] || exit 0
 for set in $sets; do
   if [ "$set" != train ]; then align "$set"; fi
   # With a back-end set of its own, nothing needs the training set's i-vectors.

@@ -2,7 +2,7 @@
 # Stage 5: learn each system's projection.
 . "$(dirname "$0")/common.sh"
 
-for system in $systems; do
+for system in $trained; do
   case $system in
     svda-*) tool=(bin/train-svda --conf=svda --strategy="${system#svda-}" --jobs) ;;
     none) tool=(bin/train-centring) ;;

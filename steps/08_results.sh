@@ -2,7 +2,8 @@
 # Stage 8: measure the error rates and write the report.
 . "$(dirname "$0")/common.sh"
 
-# Systems from earlier runs are listed too, for as long as they are fresh.
+# Systems from earlier runs are listed too, for as long as they are fresh. Inner experiments are not checked for them.
+if [ "$svda_calibrate" = true ]; then svda_known_systems=; fi
 for system in $svda_known_systems; do
   if [ -d "$exp/$system" ] && [[ " $systems " != *" $system "* ]]; then
     reason=$(
@@ -16,4 +17,4 @@ done
 sweep=false
 if has_sweep; then sweep=true; fi
 refresh results bin/make-report --conf=results --systems="${systems// /,}" --durations="$svda_durations" \
-  --sweep="$sweep" --backend-gender="$svda_backend_gender" "$exp"
+  --sweep="$sweep" --backend-gender="$svda_backend_gender" --calibrated="$svda_calibrate" --parts="$svda_fuse" "$exp"

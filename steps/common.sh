@@ -17,11 +17,18 @@ backend_utt2spk=$data/backend/utt2spk.$svda_backend_gender
 # A set that is part of another, as the back end often is of the training set, shares its features and i-vectors.
 owner() { cat "$data/$1/part-of" 2>/dev/null || echo "$1"; }
 
-# The sets with audio or features of their own.
+plda=plda
+if [ -d "$data/adapt" ]; then plda=adapted-plda; fi
+
+# The sets with audio or features of their own: none, if the data came with embeddings.
 sets=
-for set in train backend test enroll; do
+for set in train backend adapt test enroll; do
   if [ -e "$data/$set/wav.scp" ] || [ -e "$data/$set/feats.scp" ]; then sets="$sets $set"; fi
 done
+
+# A fusion leaves all the training to its parts.
+trained=$systems
+if [ -n "$svda_parts" ]; then sets='' trained=''; fi
 
 # Tables that came with the data are used as they are.
 table() { if [ -e "$data/$1/$2.scp" ]; then echo "scp:$data/$1/$2.scp"; else echo "scp:$exp/$3.scp"; fi; }
@@ -35,4 +42,4 @@ align() {
     "$exp/ubm/final.ubm" "$(feats "$1")" "$(vad "$1")" "$(output "alignments/$1")"
 }
 
-has_sweep() { [ "$svda_projection" = all ] || [ -n "$svda_sweep_dims$svda_sweep_costs" ]; }
+has_sweep() { [ -n "$trained" ] && { [ "$svda_projection" = all ] || [ -n "$svda_sweep_dims$svda_sweep_costs" ]; }; }

@@ -1,6 +1,6 @@
 """Turning a function into an executable. Its signature is its command line:
 
-- a positional `str` parameter is an argument, optional if it has a default;
+- a positional `str` parameter is an argument, optional if it has a default, and `*names: str` is one or more;
 - a parameter whose type is an `Options` class adds that class's fields as options;
 - a `Jobs` parameter adds the options that spread work over cores or a cluster.
 """
@@ -46,7 +46,8 @@ def call(main: Callable[..., None], arguments: Sequence[str]) -> None:
     conf.refuse_unknown(settings, fields)
     values: dict[str, Any] = {name: conf.build(group, settings) for name, group in groups.items()}
     wanted = _arguments(main)
-    if not sum(p.default is p.empty for p in wanted) <= len(positional) <= len(wanted):
+    most = len(positional) if any(p.kind is p.VAR_POSITIONAL for p in wanted) else len(wanted)
+    if not sum(p.default is p.empty for p in wanted) <= len(positional) <= most:
         raise InputError(f"got {len(positional)} arguments. Usage: {_usage(main)}. See --help.")
     given.update(settings)
     cores.use(cores.available())
@@ -54,7 +55,7 @@ def call(main: Callable[..., None], arguments: Sequence[str]) -> None:
         for name, value in values.items():
             if isinstance(value, JobOptions):
                 values[name] = Jobs(value, task=(positional, [v for v in values.values() if v is not value]))
-        main(**dict(zip((p.name for p in wanted), positional)), **values)
+        main(*positional, **values)
 
 
 @contextlib.contextmanager
@@ -118,5 +119,9 @@ def _arguments(main: Callable[..., None]) -> list[inspect.Parameter]:
 
 
 def _usage(main: Callable[..., None]) -> str:
-    names = [f"<{p.name}>" if p.default is p.empty else f"[<{p.name}>]" for p in _arguments(main)]
+    forms = (
+        "<{}>..." if p.kind is p.VAR_POSITIONAL else "<{}>" if p.default is p.empty else "[<{}>]"
+        for p in _arguments(main)
+    )
+    names = [form.format(p.name) for form, p in zip(forms, _arguments(main))]
     return " ".join([Path(main.__code__.co_filename).name, "[options]", *names])

@@ -6,12 +6,16 @@ from scipy.stats import multivariate_normal
 from support import planted, refused, scores_in, tool, write, write_ark, write_labelled
 
 from svda.maths.metrics import eer, roc
-from svda.maths.plda import PldaOptions, diagonalise, train_plda
+from svda.maths.plda import diagonalise, fit
 from svda.maths.projection import Labelled
-from svda.maths.scoring import ScoreOptions, make_scorer
+from svda.maths.scoring import BackEnd, ScoreOptions
 
 BETWEEN = np.array([[2.0, 0.5, 0], [0.5, 1, 0.2], [0, 0.2, 0.3]])
 WITHIN = np.array([[0.5, -0.2, 0], [-0.2, 1, 0.3], [0, 0.3, 0.8]])
+
+
+def make_scorer(plda, transform, enrolment, tests, options, cohort=None):
+    return BackEnd(plda, transform, options, cohort).scorer(enrolment, tests)
 
 
 def joint_log_density(vectors, between=BETWEEN, within=WITHIN):
@@ -27,7 +31,7 @@ def test_planted_covariances_are_recovered_and_the_likelihood_never_falls():
     sizes = random.integers(1, 8, 6000)
     speakers = np.repeat(random.multivariate_normal(np.ones(3), BETWEEN, len(sizes)), sizes, axis=0)
     data = Labelled(speakers + random.multivariate_normal(np.zeros(3), WITHIN, sizes.sum()), sizes)
-    plda, history = train_plda(data, PldaOptions(40))
+    plda, history = fit(data, 40)
     back = np.linalg.inv(plda.transform)
     np.testing.assert_allclose(back @ back.T, WITHIN, atol=0.03)
     np.testing.assert_allclose(back * plda.psi @ back.T, BETWEEN, atol=0.1)
@@ -36,11 +40,11 @@ def test_planted_covariances_are_recovered_and_the_likelihood_never_falls():
 
 def test_the_reported_likelihood_is_the_models():
     data = planted([1, 2, 3, 4], 3)
-    plda, _ = train_plda(data, PldaOptions(2))
+    plda, _ = fit(data, 2)
     back = np.linalg.inv(plda.transform)
     parts = np.split(data.vectors - plda.mean, data.bounds[1:-1])
     expected = sum(joint_log_density(part, back * plda.psi @ back.T, back @ back.T) for part in parts) / 10
-    assert train_plda(data, PldaOptions(3))[1][-1] == pytest.approx(expected)
+    assert fit(data, 3)[1][-1] == pytest.approx(expected)
 
 
 def test_scores_are_the_ratio_of_equation_3():

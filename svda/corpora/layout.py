@@ -66,8 +66,12 @@ def write_corpus(folder: Path, label: str, trials: Mapping[str, Iterable[Trial]]
         for table, rows in tables.items():
             text.write_table(folder / name / table, rows)
     for name, listed in trials.items():
-        lines = (f"{model} {test} {'target' if same else 'nontarget'}\n" for model, test, same in listed)
-        (folder / "test" / name).write_text("".join(lines), encoding="utf-8")
+        write_trials(folder / "test" / name, listed)
+
+
+def write_trials(path: Path, trials: Iterable[Trial]) -> None:
+    lines = (f"{model} {test} {'target' if same else 'nontarget'}\n" for model, test, same in trials)
+    path.write_text("".join(lines), encoding="utf-8")
 
 
 def pair_trials(clips: Sequence[Clip], most: int = 200_000) -> list[Trial]:

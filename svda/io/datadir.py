@@ -1,9 +1,10 @@
 """Kaldi data directories: reading one whole, with every problem reported, and writing a clean copy."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from svda.errors import examples
 from svda.io import files, tables, text
@@ -30,6 +31,20 @@ class DataDir:
             first = next(iter(self.tables.values()))
             return {key: [str(table.get(key)) for table in self.tables.values()] for key in first}
         return {s.key: (s.recording.source, s.recording.offset, s.start, s.end, s.channel) for s in self.segments}
+
+    def only(self, keys: Container[str]) -> "DataDir":
+        def kept(table: Mapping[str, Any]) -> dict[str, Any]:
+            return {key: value for key, value in table.items() if key in keys}
+
+        segments = [segment for segment in self.segments if segment.key in keys]
+        stored = {name: kept(table) for name, table in self.tables.items()}
+        return DataDir(self.path, kept(self.utt2spk), self.spk2gender, kept(self.utt2session), segments, stored)
+
+    def sessions_of_speakers(self) -> Counter[str]:
+        """Count each speaker's recordings. An utterance that utt2session does not list is one of its own."""
+        return Counter(
+            speaker for speaker, _ in {(s, self.utt2session.get(key, key)) for key, s in self.utt2spk.items()}
+        )
 
     def is_part_of(self, other: "DataDir") -> bool:
         theirs = other.sources
@@ -86,6 +101,12 @@ def write_sources(data: DataDir, folder: Path) -> None:
     if data.segments and (data.path / "segments").exists():
         cuts = ((s.key, f"{s.recording.key} {s.start!r} {s.end!r} {s.channel}") for s in data.segments)
         text.write_table(folder / "segments", cuts)
+
+
+def corpus_label(root: Path) -> bytes:
+    """Return the name that a corpus's preparation left, which then goes with its results."""
+    label = root / "corpus"
+    return label.read_bytes() if files.exists(label) and label.is_file() else b""
 
 
 def trial_lists(folder: Path) -> list[Path]:

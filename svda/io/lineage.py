@@ -64,9 +64,9 @@ class Lineage:
             settled[name] = self.facts[name]
         return type(options)(**settled)
 
-    def forget(self, options: Options) -> None:
-        for field in dataclasses.fields(options):
-            del self.facts[field.name]
+    def forget_pruning(self) -> None:
+        """An extractor and its i-vectors are not tied to how the posteriors were pruned."""
+        del self.facts["num_gselect"], self.facts["min_post"]
 
     def frames_in(self, seconds: float) -> int:
         return max(1, round(1000 * seconds / self.facts.get("frame_shift", 10)))

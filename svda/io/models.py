@@ -1,6 +1,7 @@
 """Model files, in Kaldi's own formats."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -148,6 +149,30 @@ def write_plda(name: str, plda: Plda, lineage: Lineage, binary: bool = True, **n
         for array in (plda.mean, plda.transform, plda.psi):
             writer.array(array)
         writer.token("</Plda>")
+
+
+def read_calibration(name: str, systems: int) -> np.ndarray:
+    """Read a Kaldi vector of one weight per system, and then the offset."""
+    with _reading(name, Lineage()) as reader:
+        calibration = _array(reader, None)
+    if not 0 < systems == len(calibration) - 1:
+        raise InputError(
+            f"{name} was trained on {len(calibration) - 1} systems, not {systems}. Give the same ones, then the output."
+        )
+    return calibration
+
+
+def is_other_than_calibration(name: str) -> bool:
+    """Guards a score file that stands last on a command line because the output was left out."""
+    if not os.path.isfile(name):
+        return False
+    with open(name, "rb") as stream:
+        return stream.read(2) not in (b"", b" [")
+
+
+def write_calibration(name: str, calibration: np.ndarray) -> None:
+    with files.create(name) as stream:
+        Writer(stream, binary=False).array(calibration)
 
 
 def read_back_end(plda_name: str, transform_name: str, size: int, lineage: Lineage) -> tuple[Plda, np.ndarray | None]:

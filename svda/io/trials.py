@@ -63,15 +63,18 @@ def open_trials(name: str) -> Listing:
     return Listing(name, columns.extents(name, path, start), form)
 
 
+def open_scores(name: str) -> Listing:
+    path, start, _ = _first_rows(name)
+    return Listing(name, columns.extents(name, path, start), ("enrol", "test", "score"))
+
+
 def read_trials(name: str) -> Trials:
     return _read(open_trials(name))
 
 
 def read_scores(name: str, trials: Trials) -> np.ndarray:
     """Return each trial's score, matched by key. Scores of other pairs are ignored."""
-    path, start, _ = _first_rows(name)
-    listing = Listing(name, columns.extents(name, path, start), ("enrol", "test", "score"))
-    scored = _read(listing, trials.model_keys, trials.test_keys)
+    scored = _read(open_scores(name), trials.model_keys, trials.test_keys)
     width = len(scored.test_keys)
     wanted, pairs = (side.models.astype(np.int64) * width + side.tests for side in (trials, scored))
     order = _check_repeats(scored, pairs, "scores")
@@ -84,6 +87,12 @@ def read_scores(name: str, trials: Trials) -> np.ndarray:
             f"{examples([_pair(trials, row) for row in missing[:4]])}. Score this list, or remove those trials."
         )
     return scored.values[places]
+
+
+def read_systems(first: Listing, others: Sequence[str]) -> np.ndarray:
+    """Return (N, K) scores of several systems, for the pairs of the first and in its order."""
+    pairs = _read(first)
+    return np.column_stack([pairs.values, *(read_scores(name, pairs) for name in others)])
 
 
 def read_labelled_scores(name: str) -> tuple[np.ndarray, np.ndarray]:

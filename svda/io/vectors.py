@@ -11,6 +11,7 @@ from svda.errors import InputError, examples
 from svda.io import tables, text
 from svda.io.lineage import Lineage
 from svda.maths.projection import Labelled, has_speech
+from svda.maths.scoring import ScoreOptions
 from svda.options import Options, option
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,17 @@ LARGEST = 16384  # dimensions; the back end's cost is cubic in them
 class EnrolOptions(Options):
     utt2spk: str = option("", "Average the enrolment vectors by speaker; without it each is its own model")
     num_utts: str = option("", "Table of how many utterances each enrolment vector is already the mean of")
+
+
+@dataclass(frozen=True)
+class SessionOptions(Options):
+    utt2session: str = option("", "Each utterance's recording; one that is not listed is a recording of its own")
+
+
+@dataclass(frozen=True)
+class CohortOptions(Options):
+    cohort: str = option("", "A table of other speakers' vectors, for --score-norm")
+    cohort_size: int = option(5000, "Use at most this many of them, evenly spread", at_least=2)
 
 
 class Vectors(NamedTuple):
@@ -40,7 +52,26 @@ def read_vectors(spec: str, lineage: Lineage) -> Vectors:
     return Vectors(list(entries), _stack(list(entries.values())))
 
 
-def read_labelled(spec: str, utt2spk: str, lineage: Lineage) -> Labelled:
+def read_spoken(spec: str, lineage: Lineage, most: int | None = None) -> np.ndarray:
+    """Read unlabelled vectors, without those that have no speech, in an order that does not depend on the file's."""
+    entries = [entry for _, entry in sorted(tables.index(spec, lineage).items())]
+    rows = _stack(
+        [entries[i] for i in np.linspace(0, len(entries) - 1, min(len(entries), most or len(entries)), dtype=int)]
+    )
+    if len(rows := rows[has_speech(rows)]) < 2:
+        raise InputError(f"{spec} has fewer than two vectors with speech. Add some.")
+    return rows
+
+
+def read_cohort(options: CohortOptions, scoring: ScoreOptions, lineage: Lineage) -> np.ndarray | None:
+    if scoring.score_norm == "none":
+        return None
+    if not options.cohort:
+        raise InputError(f"--score-norm={scoring.score_norm} needs --cohort. Give it the training vectors.")
+    return read_spoken(options.cohort, lineage, options.cohort_size)
+
+
+def read_labelled(spec: str, utt2spk: str, lineage: Lineage, utt2session: str = "") -> Labelled:
     """Read the training vectors that utt2spk lists, in an order that does not depend on the files'."""
     entries, speaker_of = tables.index(spec, lineage), text.read_map(utt2spk)
     if unlisted := [key for key in entries if key not in speaker_of]:
@@ -48,6 +79,10 @@ def read_labelled(spec: str, utt2spk: str, lineage: Lineage) -> Labelled:
     if absent := [key for key in speaker_of if key not in entries]:
         log.warning("warning: %d utterances of %s have no vector: %s", len(absent), utt2spk, examples(absent))
     keys, _, data = _by_speaker(entries, {key: speaker_of[key] for key in entries if key in speaker_of}, spec, utt2spk)
+    if utt2session:
+        session_of = text.read_map(utt2session)
+        _, sessions = np.unique([session_of.get(key, f" {key}") for key in keys], return_inverse=True)
+        data = Labelled(data.vectors, data.sizes, sessions)
     if not (spoken := has_speech(data.vectors)).all():
         silent = [keys[row] for row in np.flatnonzero(~spoken)]
         log.warning("warning: left out %d utterances without speech: %s", len(silent), examples(silent))

@@ -20,6 +20,9 @@ NEVER = -1e30  # the score of a place that holds no Gaussian
 class AlignOptions(Options):
     num_gselect: int = option(20, "Gaussians scored in full per frame, chosen by their diagonals", at_least=1)
     min_post: float = option(0.025, "Posteriors under this are dropped and the rest rescaled", at_least=0, below=1)
+    posterior_scale: float = option(
+        1.0, "Each frame's weight; under 1 allows for frames not being independent", above=0
+    )
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,7 @@ def align(gmm: Gmm, frames: np.ndarray, options: AlignOptions) -> tuple[np.ndarr
             order, bounds = group_by_gaussian(chosen.ravel(), len(gmm.weights))
             _score_in_full(frames[block], order, bounds, *gmm.full_terms, scores)
         posteriors, part = _normalise(chosen, scores, options.min_post, block.start)
+        posteriors[:, 2] *= options.posterior_scale
         parts.append(posteriors)
         log_likelihood += part
     return np.concatenate(parts), log_likelihood

@@ -20,6 +20,11 @@ class CostOptions(Options):
         return self.c_miss * self.p_target, self.c_fa * (1 - self.p_target)
 
     @property
+    def threshold(self) -> float:
+        """The log-likelihood ratio above which accepting costs less than rejecting."""
+        return float(np.log(self.weights[1] / self.weights[0]))
+
+    @property
     def blind_cost(self) -> float:
         """The cost of the better of always accepting and always rejecting, which the normalised scale calls 1."""
         return min(self.weights)
@@ -53,6 +58,29 @@ def eer(curve: Roc) -> np.ndarray:
     miss, alarm = (np.take_along_axis(rates, np.array([after - 1, after]), axis=0) for rates in curve)
     gap = alarm - miss
     return 100 * (miss[0] + (miss[1] - miss[0]) * gap[0] / (gap[0] - gap[1]))
+
+
+def actual_dcf(llrs: np.ndarray, is_target: np.ndarray, options: CostOptions) -> float:
+    """Return the normalised cost of the decisions that the scores imply, taken as log-likelihood ratios."""
+    accepted = llrs > options.threshold
+    return float(
+        np.dot(options.weights, (np.mean(~accepted[is_target]), np.mean(accepted[~is_target]))) / options.blind_cost
+    )
+
+
+def cllr(llrs: np.ndarray, is_target: np.ndarray) -> float:
+    """Return the cost of the log-likelihood ratios, in bits. Saying 0 to every trial costs 1."""
+    return float((np.logaddexp(0, -llrs[is_target]).mean() + np.logaddexp(0, llrs[~is_target]).mean()) / np.log(4))
+
+
+def min_cllr(curve: Roc) -> float:
+    """Return the Cllr after the best calibration that keeps the scores' order."""
+    from scipy.optimize import isotonic_regression
+    from scipy.special import xlogy
+
+    targets, nontargets = np.diff(curve.misses), -np.diff(curve.false_alarms)
+    belief = isotonic_regression(targets / (targets + nontargets), weights=targets + nontargets).x
+    return float(abs(xlogy(targets, belief).sum() + xlogy(nontargets, 1 - belief).sum()) / np.log(4))
 
 
 def min_dcf(curve: Roc, options: CostOptions) -> np.ndarray:

@@ -5,13 +5,27 @@ from dataclasses import dataclass
 import numpy as np
 
 from svda.errors import InputError
-from svda.maths.projection import NULL, Labelled
+from svda.maths.projection import NULL, Labelled, project, shrink
 from svda.options import Options, option
 
 
 @dataclass(frozen=True)
 class PldaOptions(Options):
     num_em_iters: int = option(10, "EM iterations", at_least=1)
+    model_sessions: bool = option(False, "Count each recording once, however many utterances it has; see --utt2session")
+    between_shrinkage: float = option(
+        0.0, "Pull the between-speaker covariance this far towards a multiple of I", at_least=0, at_most=1
+    )
+    within_shrinkage: float = option(
+        0.0, "The same for the covariance of a speaker's recordings", at_least=0, at_most=1
+    )
+
+
+@dataclass(frozen=True)
+class AdaptOptions(Options):
+    mean_diff_scale: float = option(1.0, "Weight of the shift in the mean, counted as new variance", at_least=0)
+    within_covar_scale: float = option(0.3, "Share of the excess variance added within speakers", at_least=0)
+    between_covar_scale: float = option(0.7, "Share of it added between speakers", at_least=0)
 
 
 @dataclass(frozen=True)
@@ -21,6 +35,12 @@ class Plda:
     mean: np.ndarray  # (D,)
     transform: np.ndarray  # (D, D)
     psi: np.ndarray  # (D,), descending
+
+    @property
+    def covariances(self) -> tuple[np.ndarray, np.ndarray]:
+        """Between and within speakers."""
+        back = np.linalg.inv(self.transform)
+        return back * self.psi @ back.T, back @ back.T
 
 
 def normalise_length(vectors: np.ndarray) -> np.ndarray:
@@ -35,14 +55,53 @@ def diagonalise(mean: np.ndarray, between: np.ndarray, within: np.ndarray) -> Pl
     return Plda(mean, rotation.T[::-1] @ whitener, np.maximum(psi[::-1], 0))
 
 
-def train_plda(data: Labelled, options: PldaOptions) -> tuple[Plda, list[float]]:
-    """Return the model, and the log-likelihood per vector before each iteration. Rows should have length sqrt(D)."""
+def train_plda(data: Labelled, transform: np.ndarray | None, options: PldaOptions) -> tuple[Plda, list[float]]:
+    """Project, normalise and train. Returns the model, and the log-likelihood per vector before each iteration."""
+    observations, inside = Labelled(normalise_length(project(transform, data.vectors)), data.sizes), np.zeros(())
+    if options.model_sessions and data.sessions is not None:
+        observations, inside = _session_means(observations, data.sessions)
+    plda, history = fit(observations, options.num_em_iters)
+    between, within = plda.covariances
+    between, within = shrink(between, options.between_shrinkage), shrink(within, options.within_shrinkage)
+    return diagonalise(plda.mean, between, within + inside), history
+
+
+def adapt_plda(plda: Plda, vectors: np.ndarray, options: AdaptOptions) -> Plda:
+    """Where unlabelled vectors vary more than the model expects, share the excess between its two covariances."""
+    mean, (between, within) = vectors.mean(axis=0), plda.covariances
+    whitener = plda.transform / np.sqrt(1 + plda.psi)[:, None]
+    white, shift = (vectors - mean) @ whitener.T, whitener @ (mean - plda.mean)
+    values, directions = np.linalg.eigh(white.T @ white / len(white) + options.mean_diff_scale * np.outer(shift, shift))
+    directions = np.linalg.solve(whitener, directions)
+    excess = directions * np.maximum(values - 1, 0) @ directions.T
+    return diagonalise(
+        mean, between + options.between_covar_scale * excess, within + options.within_covar_scale * excess
+    )
+
+
+def _session_means(data: Labelled, sessions: np.ndarray) -> tuple[Labelled, np.ndarray]:
+    """Return each speaker's recordings as single vectors, and the covariance of the utterances about them.
+
+    Utterances of one recording share its channel. Counted singly, they make a speaker look steadier than they are.
+    """
+    order = np.lexsort((sessions, data.speakers))
+    pairs, sizes = np.unique(np.column_stack((data.speakers, sessions)), axis=0, return_counts=True)
+    recordings, counts = Labelled(data.vectors[order], sizes), np.bincount(pairs[:, 0])
+    if counts.max() < 2:
+        raise InputError(
+            "--model-sessions needs speakers with two recordings in utt2session. Add some, or turn it off."
+        )
+    return Labelled(recordings.speaker_means, counts), recordings.within_scatter() / len(order)
+
+
+def fit(data: Labelled, iterations: int) -> tuple[Plda, list[float]]:
+    """Run EM. It starts from unit covariances, which suits rows of length sqrt(D)."""
     (count, dim), sizes = data.vectors.shape, data.sizes[:, None]
     mean = data.speaker_means.mean(axis=0)
     centres, scatter = data.speaker_means - mean, _fill_null_space(data.within_scatter())
     within, history = np.eye(dim), []
     plda = Plda(mean, np.eye(dim), np.ones(dim))
-    for _ in range(options.num_em_iters):
+    for _ in range(iterations):
         # In the model's own basis every speaker's posterior is diagonal, whatever its number of vectors.
         observed, back = centres @ plda.transform.T, within @ plda.transform.T
         spread = plda.psi + 1 / sizes

@@ -22,11 +22,26 @@ class ProjectionOptions(Options):
 
 
 @dataclass(frozen=True)
+class RivalOptions(ProjectionOptions):
+    """For methods that are not held to one direction fewer than the speakers."""
+
+    match_lda: bool = option(False, "With --dim=auto, keep no more directions than LDA could, for a fair comparison")
+
+    def auto_limit(self, data: "Labelled") -> int | None:
+        return len(data.sizes) - 1 if self.match_lda else None
+
+
+@dataclass(frozen=True)
 class Labelled:
     """Training vectors with each speaker's rows together."""
 
     vectors: np.ndarray  # (N, R)
     sizes: np.ndarray  # (S,) rows per speaker
+    sessions: np.ndarray | None = None  # (N,) a number for each row's recording, where that is known
+
+    @cached_property
+    def speakers(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
     @cached_property
     def bounds(self) -> np.ndarray:
@@ -42,8 +57,7 @@ class Labelled:
 
     def within_scatter(self) -> np.ndarray:
         """S_w of Eq. (6)."""
-        speakers = np.repeat(np.arange(len(self.sizes)), self.sizes)
-        means, size = self.speaker_means, self.vectors.shape[1]
+        speakers, means, size = self.speakers, self.speaker_means, self.vectors.shape[1]
 
         def scatter(block: slice) -> tuple[np.ndarray]:
             offsets = self.vectors[block] - means[speakers[block]]
@@ -53,7 +67,7 @@ class Labelled:
 
     def subset(self, keep: np.ndarray) -> "Labelled":
         sizes = np.add.reduceat(keep.astype(int), self.bounds[:-1])
-        return Labelled(self.vectors[keep], sizes[sizes > 0])
+        return Labelled(self.vectors[keep], sizes[sizes > 0], None if self.sessions is None else self.sessions[keep])
 
 
 def has_speech(vectors: np.ndarray) -> np.ndarray:
@@ -76,14 +90,17 @@ def lda_scatters(data: Labelled) -> Scatters:
     return Scatters(between, within / len(data.vectors), data.mean, speakers - 1, f"{speakers} speakers give LDA")
 
 
+def shrink(covariance: np.ndarray, share: float) -> np.ndarray:
+    """Pull a matrix towards the multiple of the identity that has its trace."""
+    return (1 - share) * covariance + share * np.trace(covariance) / len(covariance) * np.eye(len(covariance))
+
+
 def discriminant_directions(scatters: Scatters, shrinkage: float) -> np.ndarray:
     """Return, as rows, every direction that the data determine, best first by Eq. (4).
 
     Each has unit within-class variance. Directions without any are left out: their ratio is undefined.
     """
-    size = len(scatters.within)
-    within = (1 - shrinkage) * scatters.within + shrinkage * np.trace(scatters.within) / size * np.eye(size)
-    values, vectors = np.linalg.eigh(within)
+    values, vectors = np.linalg.eigh(shrink(scatters.within, shrinkage))
     varying = values > NULL * values[-1]
     if not varying.any():
         raise InputError("no speaker has two different vectors to learn from. Check the vectors and utt2spk.")

@@ -3,14 +3,18 @@
 A vector of zeros stands for an utterance without speech. It adds nothing to a model, and its trials score 0.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from svda.maths import cores
 from svda.maths.cores import compiled
 from svda.maths.plda import Plda, normalise_length
 from svda.maths.projection import Labelled, has_speech, project
 from svda.options import Options, option
+
+RESOLUTION = 1e-6  # of a score file. No other trial is written as 0, so that calibration can leave those alone.
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,10 @@ class ScoreOptions(Options):
     scoring: str = option("plda", "How to compare two vectors", ("plda", "cosine"))
     length_norm: bool = option(True, "Scale projected vectors, and each speaker's average, to length sqrt(dim)")
     normalize_length: bool = option(True, "Scale each vector again, to the length that the PLDA expects")
+    score_norm: str = option(
+        "none", "Standardise scores by each side's scores against a cohort", ("none", "s-norm", "as-norm")
+    )
+    cohort_top: int = option(300, "as-norm: use each side's highest this many", at_least=2)
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,7 @@ class Scorer:
     kinds: np.ndarray  # (M,)
     silent_models: np.ndarray  # (M,) bool
     silent_tests: np.ndarray  # (T,) bool
+    norms: tuple[np.ndarray, np.ndarray] | None = None  # (2, M) and (2, T): the cohort scores' means and deviations
 
     def neutral(self, models: np.ndarray, tests: np.ndarray) -> np.ndarray:
         return self.silent_models[models] | self.silent_tests[tests]
@@ -38,30 +47,59 @@ class Scorer:
     def score(self, models: np.ndarray, tests: np.ndarray) -> np.ndarray:
         scores = _dot_rows(self.models, self.tests, models, tests)
         scores += self.model_terms[models] + self.test_terms[self.kinds[models], tests]
+        if self.norms:
+            first, second = self.norms[0][:, models], self.norms[1][:, tests]
+            scores = ((scores - first[0]) / first[1] + (scores - second[0]) / second[1]) / 2
+        scores[np.abs(scores) < RESOLUTION] = RESOLUTION
         scores[self.neutral(models, tests)] = 0
         return scores
 
+    def grid(self, models: slice, tests: slice) -> np.ndarray:
+        """Score every pair, without normalisation."""
+        terms = self.model_terms[models, None] + self.test_terms[:, tests][self.kinds[models]]
+        return self.models[models] @ self.tests[tests].T + terms
 
-def make_scorer(
-    plda: Plda,
-    transform: np.ndarray | None,
-    enrolment: Labelled,
-    tests: np.ndarray,
-    options: ScoreOptions,
-    counts: np.ndarray | None = None,
-) -> Scorer:
-    """Enrol each speaker as the mean of its vectors. `counts` is for vectors that are already such means."""
-    normalise = normalise_length if options.length_norm else np.asarray
-    spoken, silent_tests = has_speech(enrolment.vectors), ~has_speech(tests)
-    heard = np.add.reduceat(spoken.astype(int), enrolment.bounds[:-1])
-    sums = np.add.reduceat(normalise(project(transform, enrolment.vectors)) * spoken[:, None], enrolment.bounds[:-1])
-    models, tests = normalise(sums / np.maximum(heard, 1)[:, None]), normalise(project(transform, tests))
-    if options.scoring == "cosine":
-        models, tests = normalise_length(models) / models.shape[1], normalise_length(tests)
-        terms = (models, tests, np.zeros(len(models)), np.zeros((1, len(tests))), np.zeros(len(models), int))
-    else:
-        terms = _plda_terms(plda, models, tests, np.maximum(heard, 1) if counts is None else counts, options)
-    return Scorer(*terms, heard == 0, silent_tests)
+
+@dataclass(frozen=True)
+class BackEnd:
+    plda: Plda
+    transform: np.ndarray | None
+    options: ScoreOptions
+    cohort: np.ndarray | None = None
+
+    def scorer(self, enrolment: Labelled, tests: np.ndarray, counts: np.ndarray | None = None) -> Scorer:
+        """Enrol each speaker as the mean of its vectors. `counts` is for vectors that are already such means."""
+        scorer = self._plain(enrolment, tests, counts)
+        if self.cohort is None:
+            return scorer
+        as_tests = self._plain(enrolment, self.cohort, counts)
+        as_models = self._plain(Labelled(self.cohort, np.ones(len(self.cohort), int)), tests, None)
+        of_models = self._cohort_moments(lambda rows: as_tests.grid(rows, slice(None)), len(enrolment.sizes))
+        of_tests = self._cohort_moments(lambda rows: as_models.grid(slice(None), rows).T, len(tests))
+        return replace(scorer, norms=(of_models, of_tests))
+
+    def _plain(self, enrolment: Labelled, tests: np.ndarray, counts: np.ndarray | None) -> Scorer:
+        normalise = normalise_length if self.options.length_norm else np.asarray
+        spoken, silent_tests, starts = has_speech(enrolment.vectors), ~has_speech(tests), enrolment.bounds[:-1]
+        heard = np.add.reduceat(spoken.astype(int), starts)
+        sums = np.add.reduceat(normalise(project(self.transform, enrolment.vectors)) * spoken[:, None], starts)
+        models, tests = normalise(sums / np.maximum(heard, 1)[:, None]), normalise(project(self.transform, tests))
+        if self.options.scoring == "cosine":
+            models, tests = normalise_length(models) / models.shape[1], normalise_length(tests)
+            terms = (models, tests, np.zeros(len(models)), np.zeros((1, len(tests))), np.zeros(len(models), int))
+        else:
+            counts = np.maximum(heard, 1) if counts is None else counts
+            terms = _plda_terms(self.plda, models, tests, counts, self.options)
+        return Scorer(*terms, heard == 0, silent_tests)
+
+    def _cohort_moments(self, against_cohort: Callable[[slice], np.ndarray], length: int) -> np.ndarray:
+        def of_block(rows: slice) -> np.ndarray:
+            scores, top = against_cohort(rows), self.options.cohort_top
+            if self.options.score_norm == "as-norm" and top < scores.shape[1]:
+                scores = np.partition(scores, -top, axis=1)[:, -top:]
+            return np.array([scores.mean(axis=1), np.maximum(scores.std(axis=1), RESOLUTION)])
+
+        return np.hstack(list(cores.imap(of_block, cores.slices(length, 256))))
 
 
 def _plda_terms(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svda.maths import svm
-from svda.maths.projection import Labelled, ProjectionOptions, Scatters
+from svda.maths.projection import Labelled, RivalOptions, Scatters
 from svda.options import option
 
 STRATEGIES = ("weighted-ovo", "ovo", "ovr")
@@ -17,13 +17,12 @@ RIVALS = 128  # other speakers' vectors that a one-vs-rest SVM starts with
 
 
 @dataclass(frozen=True)
-class SvdaOptions(ProjectionOptions):
+class SvdaOptions(RivalOptions):
     strategy: str = option("weighted-ovo", "Which SVMs to train, and how to weight them", STRATEGIES)
     cost: float = option(1.0, "The SVMs' C, for vectors of mean squared length 1", above=0, at_most=1e6)
     weak_weight: float = option(
         0.5, "weighted-ovo: a pair's factor for each class that is all support vectors", above=0, at_most=1
     )
-    match_lda: bool = option(False, "With --dim=auto, keep no more directions than LDA could, for a fair comparison")
 
 
 class SvmStats(NamedTuple):

@@ -22,7 +22,6 @@ from svda.jobs import JOB_OPTION_NAMES
 from svda.recipe.settings import conf_files
 from svda.recipe.stamps import Stamps
 
-RESULTS = ("results.tsv", "results.txt", "report.html")
 STALE = 3
 
 
@@ -56,7 +55,7 @@ def refresh(stamps: Stamps, name: str, tool: str, *arguments: str) -> None:
     cli.log.addHandler(logging.FileHandler(os.environ["svda_log"], encoding="utf-8", errors="replace"))
     stamps.remove(name)
     # Results go as soon as anything that they rest on is replaced, and no sooner.
-    files.before_commit.extend(lambda path=Path(stamps.exp, n): path.unlink(missing_ok=True) for n in RESULTS)
+    files.before_commit.append(stamps.remove_results)
     started = time.time_ns()
     cli.call(runpy.run_path(tool)["main"], expand(arguments))
     files.before_commit.clear()
@@ -74,7 +73,7 @@ def first_stale(stamps: Stamps, plan: str) -> str:
 def main(arguments: Sequence[str]) -> None:
     reason = ""
     with cli.reporting(Path(arguments[1]).name if arguments else "run.sh"):
-        stamps = Stamps(os.environ["svda_exp"])
+        stamps = Stamps(os.environ["svda_exp"], os.environ["svda_top"])
         if arguments:
             refresh(stamps, *arguments)
         else:

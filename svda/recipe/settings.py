@@ -9,6 +9,7 @@ e.g.: ./run.sh --corpus librispeech --projection all --durations 3,5,10,20,40
 import dataclasses
 import json
 import os
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,25 +22,27 @@ from svda.options import Options, option, spell
 
 CORPORA = ("synthetic", "librispeech", "folders", "voxceleb1", "sre10")
 STRATEGIES = ("weighted-ovo", "ovo", "ovr")
-COMPARED = ("lda", *(f"svda-{strategy}" for strategy in STRATEGIES), "none")
+COMPARED = ("lda", *(f"svda-{strategy}" for strategy in STRATEGIES), "none", "nda")
 RECORD = "settings.json"
 
 
 @dataclass(frozen=True)
 class RunOptions(Options):
-    data: str = option("", "A folder of Kaldi data directories: train, enroll, test and, optionally, backend")
+    data: str = option("", "A folder of Kaldi data directories: train, enroll, test and, optionally, backend and adapt")
     corpus: str = option("synthetic", "A corpus to prepare, without --data", CORPORA)
     corpus_dir: str = option("", "Where that corpus is")
     exp: str = option("exp", "The experiment's folder; it remembers its data")
     conf: str = option("", "A folder, or a name in conf/, whose options replace the defaults; may be repeated")
     stage: int | None = option(None, "Rerun from this stage, stale or not", at_least=0, at_most=8)
     stop_stage: int = option(8, "Stop after this stage", at_least=0, at_most=8)
-    projection: str = option("svda", "The system to build; all compares five", ("svda", "lda", "none", "all"))
+    projection: str = option("svda", "The system to build; all compares six", ("svda", "lda", "nda", "none", "all"))
     strategy: str = option("weighted-ovo", "SVDA's strategy, normally set in conf/svda.conf", STRATEGIES)
     durations: tuple[float, ...] = option((), "Also score tests cut to these seconds of speech", above=0)
     backend_gender: str = option("all", "Train stages 5 and 6 on one gender", ("all", "m", "f"))
     sweep_dims: tuple[int, ...] = option((), "Also score full-length tests at these dimensions", at_least=1)
     sweep_costs: tuple[float, ...] = option((), "Also score full-length tests at these SVM costs", above=0)
+    calibrate: bool = option(False, "Make the scores log-likelihood ratios, by a second run with speakers held out")
+    fuse: tuple[str, ...] = option((), "Fuse and calibrate one experiment for each of these folders inside --conf")
     nj: int | None = option(None, "Threads here, or jobs with --cmd; auto is one per core", at_least=1)
     cmd: str = option("", "Run heavy stages as jobs: 'slurm', or a Kaldi launcher such as 'queue.pl --mem 4G'")
 
@@ -52,7 +55,7 @@ def conf_files(name: str, overlays: Sequence[str]) -> list[str]:
 
 def settle(arguments: Sequence[str]) -> dict[str, str]:
     """Return the variables that the shell scripts use."""
-    typed, rest = conf.parse(arguments)
+    typed, rest = conf.parse(arguments, ["calibrate"])
     if rest:
         raise InputError(f"unexpected argument '{rest[0]}'. Options start with two dashes; see --help.")
     known = [field.name for field in dataclasses.fields(RunOptions)]
@@ -68,6 +71,8 @@ def settle(arguments: Sequence[str]) -> dict[str, str]:
 
     from_files = {name: setting for name, setting in read("svda").items() if name == "strategy"} | read("run")
     conf.refuse_unknown(from_files, known)
+    if first.stage and "calibrate" not in from_files and earlier.get("calibrate"):
+        from_files["calibrate"] = conf.Setting(earlier["calibrate"], "")
     source = ("data", "corpus", "corpus_dir")
     if typed.keys() & source:
         from_files = {name: setting for name, setting in from_files.items() if name not in source}
@@ -82,6 +87,12 @@ def settle(arguments: Sequence[str]) -> dict[str, str]:
     values = {name: spell(value) for name, value in dataclasses.asdict(options).items()}
     values |= {name: os.path.abspath(values[name]) for name in ("exp", "data", "corpus_dir") if values[name]}
     values |= {"corpus": "" if options.data else options.corpus, "conf": json.dumps(overlays)}
+    for part in options.fuse:
+        if not re.fullmatch(r"[\w-]+", part) or not any(Path(overlay, part).is_dir() for overlay in overlays):
+            raise InputError(f"--fuse: no --conf folder has a folder '{part}'. Make one, with that system's options.")
+    if options.fuse:
+        systems, values["calibrate"] = [f"fused-{system}" for system in systems], "true"
+    values |= {"parts": " ".join(options.fuse), "top": os.environ.get("SVDA_OUTERMOST", values["exp"])}
     return values | {"systems": " ".join(systems), "known_systems": " ".join(COMPARED)}
 
 
@@ -105,8 +116,8 @@ def _check(options: RunOptions, names_corpus: bool) -> None:
 
 
 def _all_confs(arguments: Sequence[str]) -> list[str]:
-    pairs = (conf.parse(arguments[i : i + 2])[0] for i, word in enumerate(arguments) if word.split("=")[0] == "--conf")
-    return [pair["conf"].value or "" for pair in pairs]
+    places = [i for i, word in enumerate(arguments) if word.split("=")[0] == "--conf"]
+    return [arguments[i + 1] if arguments[i] == "--conf" else arguments[i].partition("=")[2] for i in places]
 
 
 def _overlay(name: str) -> str:

@@ -16,9 +16,15 @@ from svda.io import files
 
 
 class Stamps:
-    def __init__(self, exp: str) -> None:
-        self.exp, self.folder = exp, Path(exp, "stamps")
-        self._roots = {"{exp}/": f"{exp}/", "{package}/": f"{PACKAGE}/", "{recipe}/": f"{RECIPE}/"}
+    def __init__(self, exp: str, top: str = "") -> None:
+        """`top` is the outermost experiment, if this one is inside another."""
+        self.exp, self.top, self.folder = exp, top or exp, Path(exp, "stamps")
+        self._roots = {
+            "{exp}/": f"{exp}/",
+            "{top}/": f"{self.top}/",
+            "{package}/": f"{PACKAGE}/",
+            "{recipe}/": f"{RECIPE}/",
+        }
         self._cache = self.folder / "contents.cache"
         self._contents = _load(self._cache)
         self._cache_changed = False
@@ -42,6 +48,13 @@ class Stamps:
     def remove(self, name: str) -> None:
         (self.folder / f"{name}.json").unlink(missing_ok=True)
 
+    def remove_results(self) -> None:
+        """Remove this experiment's results, and those of any around it."""
+        for folder in (Path(self.exp), *Path(self.exp).parents):
+            if folder.is_relative_to(self.top):
+                for name in ("results.tsv", "results.txt", "report.html"):
+                    (folder / name).unlink(missing_ok=True)
+
     def record(self, name: str, command: list[str], options: Mapping[str, str], started: int) -> None:
         """Stamp a command that has just run in this process."""
         code = [getattr(module, "__file__", "") for key, module in sys.modules.items() if key.startswith("svda.")]
@@ -51,7 +64,7 @@ class Stamps:
             if status and path in files.inputs and status[2] > started and not os.path.isdir(path):
                 seen[self._portable(path)] = "changed while it was being read"
             else:
-                outside = is_audio and not path.startswith(f"{self.exp}/")
+                outside = is_audio and not path.startswith(f"{self.top}/")
                 seen[self._portable(path)] = status if outside else self._content(path)
         options = {option: self._portable(value) for option, value in options.items()}
         _save(

@@ -14,6 +14,7 @@ from svda.io.lineage import Lineage, read_notes
 from svda.io.speech import count_speech
 from svda.io.trials import Trials
 from svda.io.vectors import read_vectors
+from svda.maths.projection import has_speech
 from svda.options import Options, option, spell
 from svda.recipe.stamps import Stamps
 
@@ -24,6 +25,8 @@ class ReportOptions(Options):
     durations: tuple[float, ...] = option((), "Test durations that were scored besides the full length", above=0)
     sweep: bool = option(False, "List the scores of sweep-projections too")
     backend_gender: str = option("all", "The gender that the back end was trained on", ("all", "m", "f"))
+    calibrated: bool = option(False, "The systems' scores have been calibrated")
+    parts: tuple[str, ...] = option((), "The experiments in parts/ that the systems fuse")
     replicates: int = option(1000, "Bootstrap draws of the speakers; 0 for no intervals", at_least=0, at_most=100_000)
 
 
@@ -47,11 +50,17 @@ class Experiment:
     def corpus(self) -> str:
         return " ".join(line for _, line in text.lines(self.path / "data/corpus"))
 
+    @cached_property
+    def models(self) -> Path:
+        """Where the features and models are. A fusion is illustrated by its first part."""
+        return self.path / "parts" / self.options.parts[0] if self.options.parts else self.path
+
     def labels(self, name: str, table: str) -> dict[str, str]:
         return text.read_map(self.path / "data" / name / table)
 
     def notes(self, model: str) -> dict[str, Any]:
-        return read_notes(str(self.path / model)) if files.exists(self.path / model) else {}
+        path = self.models / model.removeprefix("fused-")
+        return read_notes(str(path)) if files.exists(path) else {}
 
     def owner(self, name: str) -> str:
         note = self.path / "data" / name / "part-of"
@@ -64,16 +73,13 @@ class Experiment:
             return f"scp:{given}"
         if files.exists(self.path / f"data/{name}/embeddings.scp"):
             return ""
-        return (
-            f"scp:{self.path}/ivectors/{name}.scp"
-            if kind == "embeddings"
-            else f"scp:{self.path}/features/{name}.{kind}.scp"
-        )
+        made = f"ivectors/{name}" if kind == "embeddings" else f"features/{name}.{kind}"
+        return f"scp:{self.models}/{made}.scp"
 
     @cached_property
     def settings(self) -> dict[str, dict[str, str]]:
         """The options that each piece of work was given, by its stamp's name."""
-        return Stamps(str(self.path)).options()
+        return Stamps(str(self.models)).options()
 
     @property
     def channel(self) -> int:
@@ -100,13 +106,13 @@ class Experiment:
         found = {}
         for name in {self.owner("enroll"), "test"}:
             vectors = read_vectors(self.table(name, "embeddings"), Lineage())
-            found[name] = [vectors.keys[row] for row in np.flatnonzero(~vectors.rows.any(axis=1))]
+            found[name] = [vectors.keys[row] for row in np.flatnonzero(~has_speech(vectors.rows))]
         return {"enroll": found[self.owner("enroll")], "test": found["test"]}
 
     def scorings(self) -> Iterator[Scoring]:
         for duration in ("full", *map(spell, self.options.durations)):
             for system in self.options.systems:
-                notes = self.notes(f"{system}/transform.mat")
+                notes = {} if self.options.parts else self.notes(f"{system}/transform.mat")
                 dim, cost = (spell(notes.get(name, "")) for name in ("dim", "cost"))
                 yield Scoring(system, duration, "configured", dim, cost, f"{system}/scores")
         if self.options.sweep:

@@ -48,6 +48,7 @@ def render(experiment: Experiment, results: Sequence[Result], plots: Sequence[Pl
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
         f'<title>svda results</title><link rel="icon" href="data:,"><style>{_CSS}</style>',
         f"<h1>Speaker verification results</h1><p{kind}>{escape(summary.headline(experiment.corpus))}</p>",
+        *_fusion(experiment.options.parts),
         *_findings(results),
         "<h2>Data</h2>",
         *_data(experiment, results),
@@ -62,6 +63,14 @@ def render(experiment: Experiment, results: Sequence[Result], plots: Sequence[Pl
         *_provenance(experiment),
     ]
     return "\n".join([*parts, "</html>\n"])
+
+
+def _fusion(parts: Sequence[str]) -> Iterator[str]:
+    if parts:
+        yield _paragraph(
+            f"These systems fuse {', '.join(parts)}. The training curves and options below are those of {parts[0]}; "
+            "each part has a report of its own in parts/."
+        )
 
 
 def _findings(results: Sequence[Result]) -> Iterator[str]:
@@ -110,6 +119,9 @@ def _error_rates(results: Sequence[Result], costs: CostOptions) -> Iterator[str]
     def rates(r: Result) -> str:
         return f"{r.eer:.2f} / {r.min_dcf:.3f} / {paper_scale(r.min_dcf, costs):.4f}"
 
+    def as_llrs(r: Result) -> str:
+        return " / ".join(f"{value:.3f}" for value in r.quality[1:5])
+
     def differences(r: Result) -> str:
         clear = r.from_lda and r.from_lda[0].interval and r.from_lda[0].interval.excludes_zero
         return summary.signed(r.from_lda[0]) + (" *" if clear else "") if r.from_lda else ""
@@ -131,6 +143,9 @@ def _error_rates(results: Sequence[Result], costs: CostOptions) -> Iterator[str]
                 [r for r in chosen if r.from_lda],
                 differences,
             )
+        main = [result for result in listed if result.scoring.setting == "configured"]
+        state = "Calibrated" if main[0].quality.calibrated else "Not calibrated (see --calibrate)"
+        yield _grid(f"{state}: Cllr / minCllr / actual and minimum DCF at P_target 0.01", main, as_llrs)
         yield from map(_paragraph, summary.cautions(listed))
         if sentences := [f"{_row_name(r)}, {summary.verdict(r)}" for r in listed if r.from_lda]:
             yield f"<details><summary>Each difference in words</summary>{''.join(map(_paragraph, sentences))}</details>"
@@ -169,7 +184,7 @@ def _support(experiment: Experiment) -> Iterator[str]:
 
 
 def _provenance(experiment: Experiment) -> Iterator[str]:
-    systems = experiment.options.systems
+    systems = [system.removeprefix("fused-") for system in experiment.options.systems]
     names = ["corpus"] * bool(experiment.corpus) + [
         "features-train",
         "ubm",

@@ -74,7 +74,7 @@ def _canvas(width: float, height: float, *grid: int, **sharing: Any) -> tuple["F
 
 
 def _line(system: str) -> dict[str, Any]:
-    place = _ORDER.index(system) if system in _ORDER else -1
+    place = _ORDER.index(kind) if (kind := system.removeprefix("fused-")) in _ORDER else -1
     return {"color": _COLOURS[place], "linestyle": _DASHES[place], "label": system}
 
 

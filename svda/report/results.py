@@ -13,7 +13,8 @@ from svda import progress
 from svda.io.datadir import trial_lists
 from svda.io.trials import Trials, read_scores, read_trials
 from svda.maths.bootstrap import Bootstrap, Interval
-from svda.maths.metrics import CostOptions, Roc, eer, min_dcf, roc
+from svda.maths.metrics import CostOptions, Roc, actual_dcf, cllr, eer, min_cllr, min_dcf, roc
+from svda.options import spell
 from svda.report.experiment import Experiment, Scoring
 
 GENDERS = {"pooled": "", "male": "m", "female": "f"}
@@ -36,6 +37,17 @@ class Difference(NamedTuple):
     interval: Interval | None
 
 
+class LlrQuality(NamedTuple):
+    """How well the scores serve as log-likelihood ratios. The costs are normalised, at P_target 0.01."""
+
+    calibrated: bool
+    cllr: float
+    min_cllr: float
+    act_dcf_01: float
+    min_dcf_01: float
+    act_dcf: float  # at the configured costs
+
+
 @dataclass
 class Result:
     scoring: Scoring
@@ -48,6 +60,7 @@ class Result:
     histogram: tuple[np.ndarray, ...]  # edges, and the densities of targets and nontargets
     replicates: np.ndarray
     eer_interval: Interval | None
+    quality: LlrQuality
     from_lda: list[Difference] = field(default_factory=list)  # of the EER, then of minDCF
 
     @property
@@ -80,10 +93,19 @@ def _measure_list(experiment: Experiment, path: Path, trials: Trials, costs: Cos
             histogram = (edges, *(np.histogram(scores[kind], edges, density=True)[0] for kind in (labels, ~labels)))
             rates = float(eer(curve)), float(min_dcf(curve, costs))
             short, interval = int(np.count_nonzero(speech[tests] < needed)), bootstrap.interval(replicates[0])
-            results.append(Result(scoring, condition, name, *rates, short, curve, histogram, replicates, interval))
+            calibrated, usual = experiment.options.calibrated and scoring.setting == "configured", CostOptions(0.01)
+            decisions = (
+                actual_dcf(scores, labels, usual),
+                float(min_dcf(curve, usual)),
+                actual_dcf(scores, labels, costs),
+            )
+            quality = LlrQuality(calibrated, cllr(scores, labels), min_cllr(curve), *decisions)
+            results.append(
+                Result(scoring, condition, name, *rates, short, curve, histogram, replicates, interval, quality)
+            )
 
     bootstraps = {condition: bootstrap for condition, _, _, bootstrap in conditions}
-    lda = {result.comparable: result for result in results if result.scoring.system == "lda"}
+    lda = {result.comparable: result for result in results if result.scoring.system.removeprefix("fused-") == "lda"}
     for result in results:
         if (base := lda.get(result.comparable, result)) is not result:
             intervals = map(bootstraps[result.condition].interval, result.replicates - base.replicates)
@@ -120,6 +142,7 @@ COLUMNS = (
     *("system", "duration", "eer", "min_dcf", "scores", "trials", "gender", "setting", "dim", "cost", "corpus"),
     *("min_dcf_paper", "eer_low", "eer_high", "eer_diff", "eer_diff_low", "eer_diff_high"),
     *("min_dcf_diff", "min_dcf_diff_low", "min_dcf_diff_high"),
+    *LlrQuality._fields,
     *("targets", "nontargets", "speakers", "neutral_trials", "short_tests"),
 )
 
@@ -130,6 +153,7 @@ def as_tsv(results: Sequence[Result], corpus: str, costs: CostOptions) -> str:
     writer.writeheader()
     for result in results:
         numbers = {"eer": result.eer, "min_dcf": result.min_dcf, "min_dcf_paper": paper_scale(result.min_dcf, costs)}
+        numbers |= result.quality._asdict()
         numbers |= zip(("eer_low", "eer_high"), result.eer_interval or ())
         for name, (value, interval) in zip(("eer_diff", "min_dcf_diff"), result.from_lda):
             numbers |= zip((name, f"{name}_low", f"{name}_high"), (value, *(interval or ())))
@@ -137,5 +161,6 @@ def as_tsv(results: Sequence[Result], corpus: str, costs: CostOptions) -> str:
         # A spreadsheet would run a name that starts like a formula.
         texts = {"scores": result.scores, "corpus": corpus.replace("\t", " ").lstrip("=+-@") or "user data"}
         rounded = {name: f"{value:.4f}" for name, value in numbers.items()}
-        writer.writerow(result.scoring._asdict() | result.condition._asdict() | counts | texts | rounded)
+        texts["calibrated"] = spell(result.quality.calibrated)
+        writer.writerow(result.scoring._asdict() | result.condition._asdict() | counts | rounded | texts)
     return output.getvalue()

@@ -58,27 +58,44 @@ def cautions(results: Sequence[Result]) -> Iterator[str]:
         yield f"{clear} of {len(intervals)} intervals on the EER exclude zero; by chance, up to 1 in 20 would."
 
 
+_HEADINGS = (
+    "system",
+    "duration",
+    "dim",
+    "cost",
+    "EER %",
+    "minDCF",
+    "Cllr",
+    "minCllr",
+    "act/min DCF 0.01",
+    "EER - LDA [95 %]",
+)
+
+
+def _cells(result: Result) -> tuple[str, ...]:
+    scoring, quality = result.scoring, result.quality
+    name = scoring.system + ("" if scoring.setting == "configured" else f" ({scoring.setting})")
+    rates = f"{result.eer:.2f}", f"{result.min_dcf:.4f}"
+    as_llrs = f"{quality.cllr:.3f}", f"{quality.min_cllr:.3f}", f"{quality.act_dcf_01:.3f} / {quality.min_dcf_01:.3f}"
+    difference = signed(result.from_lda[0]) if result.from_lda else ""
+    return (
+        name,
+        scoring.duration,
+        scoring.dim,
+        scoring.cost,
+        *rates,
+        *(as_llrs if quality.calibrated else [""] * 3),
+        difference,
+    )
+
+
 def as_text(results: Sequence[Result], corpus: str, costs: CostOptions) -> str:
     lines = ["", headline(corpus)]
     if not results:
         lines.append("The trials have no labels, so there are scores, in each system's folder, but no error rates.")
     for condition in dict.fromkeys(r.condition for r in results if r.condition.gender == "pooled"):
         listed = [result for result in results if result.condition == condition]
-        rows = [("system", "duration", "dim", "cost", "EER %", "minDCF", "EER - LDA [95 %]")]
-        for r in listed:
-            name = r.scoring.system + ("" if r.scoring.setting == "configured" else f" ({r.scoring.setting})")
-            difference = signed(r.from_lda[0]) if r.from_lda else ""
-            rows.append(
-                (
-                    name,
-                    r.scoring.duration,
-                    r.scoring.dim,
-                    r.scoring.cost,
-                    f"{r.eer:.2f}",
-                    f"{r.min_dcf:.4f}",
-                    difference,
-                )
-            )
+        rows = [_HEADINGS, *map(_cells, listed)]
         columns = [column for column in zip(*rows) if any(column[1:])]
         widths = [max(map(len, column)) for column in columns]
         lines += [

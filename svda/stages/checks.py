@@ -38,8 +38,8 @@ class Problems(list[str]):
 def check_data(root: Path, mfcc: MfccOptions, options: AudioOptions) -> dict[str, DataDir]:
     """Return the sets by name, or list every problem and stop."""
     problems, sets = Problems(), {}
-    for name in ("train", "backend", "test", "enroll"):
-        if name != "backend" or files.exists(files.watch(root) + "/backend"):
+    for name in ("train", "backend", "adapt", "test", "enroll"):
+        if name not in ("backend", "adapt") or files.exists(f"{files.watch(root)}/{name}"):
             read = partial(read_data_dir, root / name, problems.append, needs_speakers=name in ("train", "backend"))
             if data := problems.attempt(read):
                 sets[name] = data
