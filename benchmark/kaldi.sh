@@ -83,31 +83,22 @@ extract() {
   cat "$1".*.ivectors | ivector-normalize-length ark:- "ark:$1.ark"
 }
 
-back_end() { # LDA DIMENSION
-  awk '{ list[$2] = list[$2] " " $1 } END { for (s in list) print s list[s] }' "$data/train/utt2spk" >spk2utt
-  ivector-compute-lda --dim="$1" ark:train.ark "ark:$data/train/utt2spk" transform.mat
-  for set in train test; do
-    ivector-transform transform.mat "ark:$set.ark" ark:- | ivector-normalize-length ark:- "ark:$set.projected"
-  done
-  ivector-compute-plda ark:spk2utt ark:train.projected plda
-  cut -d' ' -f1,2 "$data/test/trials" | ivector-plda-scoring plda ark:test.projected ark:test.projected - scores
-  paste -d' ' scores "$data/test/trials" | cut -d' ' -f3,6 | compute-eer - >eer
-}
+lda() { ivector-compute-lda --dim="$3" "ark:$1" "ark:$2" transform.mat; } # VECTORS UTT2SPK DIMENSION
+projected() { ivector-transform transform.mat "ark:$1" ark:- | ivector-normalize-length ark:- "ark:$1.projected"; }
+plda() { projected "$1" && ivector-compute-plda ark:spk2utt "ark:$1.projected" plda; }
+score_job() { ivector-plda-scoring plda "ark:$2" "ark:$2" "$(printf 'trials.%03d' "$1")" "scores.$1"; }
+score() { projected "$1" && jobs_of score_job "$1.projected"; }
+eer() { compute-eer "$1" >eer; }
 
 # For data whose enrolment and test sets are the same utterances, which Kaldi then processes once.
-recipe() { # GAUSSIANS I-VECTOR-SIZE LDA-DIMENSION
-  for set in train test; do mfcc "$set"; done
-  echo "features done after $SECONDS s"
-  ubm "$1"
-  echo "UBM done after $SECONDS s"
-  for set in train test; do align "$set"; done
-  echo "alignment done after $SECONDS s"
-  tv_init "$2"
-  for _ in 1 2 3 4 5; do tv_iteration; done
-  echo "extractor done after $SECONDS s"
-  for set in train test; do extract "$set"; done
-  back_end "$3"
-  echo "scores done after $SECONDS s"
+back_end() { # LDA DIMENSION
+  awk '{ list[$2] = list[$2] " " $1 } END { for (s in list) print s list[s] }' "$data/train/utt2spk" >spk2utt
+  lda train.ark "$data/train/utt2spk" "$1"
+  plda train.ark
+  projected test.ark
+  cut -d' ' -f1,2 "$data/test/trials" >trials.000
+  score_job 0 test.ark.projected
+  paste -d' ' scores.0 "$data/test/trials" | cut -d' ' -f3,6 | eer -
 }
 
 "$step" "$@"

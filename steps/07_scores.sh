@@ -40,8 +40,8 @@ for system in $systems; do
 done
 
 if has_sweep; then
-  refresh sweep bin/sweep-projections --conf=svda --conf=plda --conf=score --jobs --systems="${systems// /,}" \
-    --dims="$svda_sweep_dims" --costs="$svda_sweep_costs" --utt2spk="$data/enroll/utt2spk" "${cohort[@]}" \
+  refresh sweep bin/sweep-projections --conf=nda --conf=svda --conf=plda --conf=score --jobs \
+    --systems="${systems// /,}" --dims="$svda_sweep_dims" --costs="$svda_sweep_costs" --utt2spk="$data/enroll/utt2spk" "${cohort[@]}" \
     --utt2session="$data/backend/utt2session" \
     "$(ivectors backend)" "$backend_utt2spk" "$(ivectors enroll)" "$(ivectors test)" "$data/test" "$exp/sweep"
 fi

@@ -1,4 +1,4 @@
-"""i-vector/PLDA speaker verification with LDA or SVDA."""
+"""i-vector/PLDA speaker verification with LDA or SVDA. To use a trained system, see `svda.api`."""
 
 from pathlib import Path
 

@@ -37,7 +37,7 @@ def run(main: Callable[..., None]) -> None:
 
 def call(main: Callable[..., None], arguments: Sequence[str]) -> None:
     groups = option_groups(main)
-    fields = {field.name: field for group in groups.values() for field in dataclasses.fields(group)}
+    fields = _fields(groups)
     settings, positional = conf.parse(arguments, [name for name, field in fields.items() if field.type is bool])
     if "help" in settings:
         print(help_text(main))
@@ -96,11 +96,10 @@ def option_groups(main: Callable[..., None]) -> dict[str, type[Options]]:
 
 def describe(groups: Mapping[str, type[Options]]) -> Iterator[tuple[str, str]]:
     """Yield each option with its default, and its help."""
-    for group in groups.values():
-        for field in dataclasses.fields(group):
-            choices = field.metadata["choices"]
-            text = field.metadata["help"] + (f" ({', '.join(choices)})" if choices else "")
-            yield f"{flag(field.name)}={spell(field.default)}", text
+    for field in _fields(groups).values():
+        choices = field.metadata["choices"]
+        text = field.metadata["help"] + (f" ({', '.join(choices)})" if choices else "")
+        yield f"{flag(field.name)}={spell(field.default)}", text
 
 
 def help_text(main: Callable[..., None]) -> str:
@@ -112,6 +111,10 @@ def option_table(rows: Sequence[tuple[str, str]]) -> str:
     width = max(len(name) for name, _ in rows) + 4
     lines = (textwrap.fill(f"  {name}".ljust(width) + text, 118, subsequent_indent=" " * width) for name, text in rows)
     return "options, with their defaults:\n" + "\n".join(lines)
+
+
+def _fields(groups: Mapping[str, type[Options]]) -> dict[str, dataclasses.Field]:
+    return {field.name: field for group in groups.values() for field in dataclasses.fields(group)}
 
 
 def _arguments(main: Callable[..., None]) -> list[inspect.Parameter]:

@@ -234,3 +234,19 @@ def test_eer_of_labelled_scores(capsys):
 
     program = Path(shutil.which("ivector-extract")).with_name("compute-eer")
     assert float(capsys.readouterr().out) == pytest.approx(float(shell(f"{program} labelled")), abs=0.021)
+
+
+@pytest.mark.parametrize("options", ["", "--within-covar-scale=0.75 --between-covar-scale=0.25 --mean-diff-scale=0.5"])
+def test_plda_adaptation(back_end, options):
+    other, _ = write_labelled("other", planted([9] * 5, 12, 3, spread=3))
+    tool("train-lda", "ark:train.ark", "train.utt2spk", "transform.mat")
+    tool("train-plda", "--transform=transform.mat", "ark:train.ark", "train.utt2spk", "plda")
+    before = our_scores()
+    tool("adapt-plda", *options.split(), "--transform=transform.mat", "plda", other, "ours")
+    shell(
+        f"ivector-adapt-plda {options} plda 'ark:ivector-transform transform.mat {other} ark:- | ivector-normalize-length ark:- ark:- |' plda"
+    )
+    theirs = kaldi_scores()
+    Path("ours").replace("plda"), Path("ours.json").replace("plda.json")
+    np.testing.assert_allclose(our_scores(), theirs, atol=1e-3)
+    assert np.abs(theirs - before).max() > 0.5

@@ -6,7 +6,7 @@ from scipy.stats import multivariate_normal
 from support import planted, refused, scores_in, tool, write, write_ark, write_labelled
 
 from svda.maths.metrics import eer, roc
-from svda.maths.plda import diagonalise, fit
+from svda.maths.plda import PldaOptions, diagonalise, fit, train_plda
 from svda.maths.projection import Labelled
 from svda.maths.scoring import BackEnd, ScoreOptions
 
@@ -81,7 +81,9 @@ DEGENERATE = {
 }
 
 
-@pytest.mark.parametrize("trainer", ["train-lda", "train-svda", "train-svda --strategy=ovr", "train-centring"])
+@pytest.mark.parametrize(
+    "trainer", ["train-lda", "train-nda", "train-svda", "train-svda --strategy=ovr", "train-centring"]
+)
 @pytest.mark.parametrize("case", DEGENERATE)
 def test_degenerate_data_gives_sensible_scores(case, trainer):
     sizes, change = DEGENERATE[case]
@@ -115,3 +117,40 @@ def test_a_back_end_that_does_not_belong_together_is_refused():
     with refused("'b' has 3 dimensions, but 'a' has 2"):
         tool("score", "plda", *[write_ark("ark:ragged", {"a": [1, 2], "b": [1, 2, 3]})] * 2, "trials", "scores")
     assert not Path("scores").exists()
+
+
+@pytest.mark.parametrize(("norm", "top"), [("s-norm", 30), ("as-norm", 7)])
+def test_score_normalisation(norm, top):
+    enrolment, tests, cohort = planted([1, 3], 3), planted([4], 3, 1).vectors, planted([1] * 30, 3, 2)
+    plda = diagonalise(np.zeros(3), BETWEEN, WITHIN)
+
+    def table(models, vectors, others=None, **options):
+        rows, columns = np.indices((len(models.sizes), len(vectors)))
+        return (
+            make_scorer(plda, None, models, vectors, ScoreOptions(**options), others)
+            .score(rows.ravel(), columns.ravel())
+            .reshape(rows.shape)
+        )
+
+    raw = table(enrolment, tests)
+    first, second = np.sort(table(enrolment, cohort.vectors))[:, -top:], np.sort(table(cohort, tests).T)[:, -top:]
+    expected = ((raw.T - first.mean(1)) / first.std(1)).T / 2 + (raw - second.mean(1)) / second.std(1) / 2
+    np.testing.assert_allclose(table(enrolment, tests, cohort.vectors, score_norm=norm, cohort_top=7), expected)
+
+
+def test_a_recording_counts_once_however_many_utterances_it_has():
+    random, dim = np.random.default_rng(0), 40
+    sizes = np.tile([30, 2], 300)  # each speaker has a long recording and a short one
+    speakers, sessions = random.normal(0, 0.5**0.5, (300, dim)), random.normal(0, 0.3**0.5, (600, dim))
+    vectors = np.repeat(np.repeat(speakers, 2, axis=0) + sessions, sizes, axis=0) + random.normal(
+        0, 0.2**0.5, (9600, dim)
+    )
+    data = Labelled(vectors, np.full(300, 32), np.repeat(np.arange(600), sizes))
+
+    def variances(**options):
+        return [np.diag(matrix) for matrix in train_plda(data, None, PldaOptions(**options))[0].covariances]
+
+    assert variances()[1].mean() < 0.3  # the plain model misses most of the 0.5 between recordings
+    np.testing.assert_allclose(np.mean(variances(model_sessions=True), axis=1), 0.5, atol=0.06)
+    between, within = variances(model_sessions=True, between_shrinkage=1)
+    assert np.ptp(between) < 1e-9 < np.ptp(within)

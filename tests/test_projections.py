@@ -66,7 +66,8 @@ def test_svda_equals_one_plain_libsvm_call_per_svm(strategy, cost):
     svm._library.cache_clear()  # the plain calls changed libsvm's printer
     transform = trained("train-svda", data, f"--strategy={strategy}", f"--cost={cost}", "--dim=4")
     assert read_notes("transform.mat")["support"] == pytest.approx(support.mean(), abs=0.011)
-    assert_solves(transform, between, scatter_within(raw[support], labels[support]) / support.sum(), 0.03)
+    # libsvm's stopping rule can move one vector in or out of the support.
+    assert_solves(transform, between, scatter_within(raw[support], labels[support]) / support.sum(), 0.05)
 
 
 @pytest.mark.parametrize("speakers", [2, 3, 4, 5, 10, 49, 50, 200])
@@ -112,3 +113,19 @@ def test_libsvm_prints_nothing_into_a_piped_model():
     done = run(command("train-svda", "--binary=false", *write_labelled("train", planted([4] * 9, 3)), "-"))
     assert np.array(done.stdout.strip("[] \n").split(), float).shape == (8,)
     assert "support vectors" in done.stderr and "at the bound" in done.stderr
+
+
+def test_nda_equals_a_loop_over_vectors():
+    data = planted([9, 1, 2, 14, 6] * 3, 6)
+    vectors, labels = data.vectors - data.mean, data.speakers
+    units, between = vectors / np.linalg.norm(vectors, axis=1, keepdims=True), np.zeros((6, 6))
+    for row, distances in enumerate(1 - units @ units.T):
+        ranked = [other for other in np.argsort(distances) if other != row]
+        own, rivals = (
+            [other for other in ranked if (labels[other] == labels[row]) == same][:4] for same in (True, False)
+        )
+        reaches = distances[[(own or rivals)[-1], rivals[-1]]] ** 2
+        offset = vectors[row] - vectors[rivals].mean(axis=0)
+        between += reaches.min() / reaches.sum() * np.outer(offset, offset)
+    transform = trained("train-nda", data, "--neighbours=4", "--distance-power=2")
+    assert_solves(transform, between, scatter_within(vectors, labels) / len(vectors), 1e-4)

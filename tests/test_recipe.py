@@ -101,7 +101,7 @@ def test_the_whole_comparison(exp, tiny_conf):
 
     rows = results(exp)
     table = {(r["system"], r["duration"]): r for r in reversed(rows)}
-    assert len(table) == 10 and {(r["gender"], r["setting"], r["trials"]) for r in table.values()} == {
+    assert len(table) == 12 and {(r["gender"], r["setting"], r["trials"]) for r in table.values()} == {
         ("pooled", "configured", "trials")
     }
     assert {r["gender"] for r in rows} == {"pooled", "male", "female"} and {r["trials"] for r in rows} == {
@@ -170,6 +170,20 @@ def test_data_without_audio(data, finished, tiny_conf, kind):
                 shutil.copy(finished / f"features/{source}.{table}.scp", data / name / f"{table}.scp")
     recipe("--data", data, "--conf", tiny_conf)
     np.testing.assert_allclose(scores_in(f"exp/{DEFAULT}"), scores_in(finished / DEFAULT), atol=1e-3)
+
+
+def test_embeddings_with_adaptation_and_calibration(data, finished):
+    shutil.copytree(data / "test", data / "adapt")
+    for name in ("train", "adapt", "enroll", "test"):
+        shutil.copy(finished / f"ivectors/{'train' if name == 'train' else 'test'}.scp", data / name / "embeddings.scp")
+    (data / "adapt/utt2spk").unlink()
+    recipe("--data", data, "--calibrate")
+    raw, llrs = scores_in(f"exp/{DEFAULT.replace('scores', 'raw-scores')}"), scores_in(f"exp/{DEFAULT}")
+    assert np.abs(raw - scores_in(finished / DEFAULT)).max() > 0.5
+    weight, offset = map(float, Path("exp/svda-weighted-ovo/calibration").read_text().split()[1:3])
+    np.testing.assert_allclose(llrs, weight * raw + offset, atol=1e-5)
+    with refused("cannot read audio"):
+        tool("pack", "exp", "model")
 
 
 def test_changed_audio_is_noticed(data, tiny_conf):

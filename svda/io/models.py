@@ -151,6 +151,11 @@ def write_plda(name: str, plda: Plda, lineage: Lineage, binary: bool = True, **n
         writer.token("</Plda>")
 
 
+def read_matrix(name: str) -> np.ndarray:
+    with _reading(name, Lineage()) as reader:
+        return _array(reader, None, None)
+
+
 def read_calibration(name: str, systems: int) -> np.ndarray:
     """Read a Kaldi vector of one weight per system, and then the offset."""
     with _reading(name, Lineage()) as reader:

@@ -15,6 +15,9 @@ class CostOptions(Options):
     c_miss: float = option(1.0, "Cost of a miss", above=0)
     c_fa: float = option(1.0, "Cost of a false alarm", above=0)
 
+    def __str__(self) -> str:
+        return f"P_target {self.p_target:g}, C_miss {self.c_miss:g}, C_fa {self.c_fa:g}"
+
     @property
     def weights(self) -> tuple[float, float]:
         return self.c_miss * self.p_target, self.c_fa * (1 - self.p_target)

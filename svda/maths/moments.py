@@ -29,6 +29,24 @@ def moments(frames: np.ndarray, posteriors: np.ndarray, means: np.ndarray, full:
     return Moments(counts, first.astype(np.float64), second, np.array(score, np.float64))
 
 
+def condense(frames: np.ndarray, posteriors: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return one weighted frame for each Gaussian in use, which together have the utterance's counts and sums."""
+    counts, first = np.zeros(len(means)), np.zeros_like(means)
+    add_sums(frames, posteriors, means, counts, first, means[:0])
+    return _weighted_means(means, counts, first)
+
+
+@compiled
+def _weighted_means(means: np.ndarray, counts: np.ndarray, first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    used = np.flatnonzero(counts)
+    frames, posteriors = np.empty((len(used), means.shape[1]), np.float32), np.empty((len(used), 3), np.float32)
+    for row, c in enumerate(used):
+        posteriors[row, 0], posteriors[row, 1], posteriors[row, 2] = row, c, counts[c]
+        for d in range(means.shape[1]):
+            frames[row, d] = means[c, d] + first[c, d] / np.float32(counts[c])
+    return frames, posteriors
+
+
 @compiled
 def add_sums(
     frames: np.ndarray,

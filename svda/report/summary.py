@@ -14,10 +14,7 @@ def headline(corpus: str) -> str:
 
 
 def scale(costs: CostOptions) -> str:
-    return (
-        f"minDCF is normalised, so that deciding without the scores costs 1; P_target {costs.p_target:g}, "
-        f"C_miss {costs.c_miss:g}, C_fa {costs.c_fa:g}."
-    )
+    return f"minDCF is normalised, so that deciding without the scores costs 1; {costs}."
 
 
 def length(duration: str) -> str:

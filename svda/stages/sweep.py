@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svda.jobs import Jobs
+from svda.maths.nda import NdaOptions, nda_scatters
 from svda.maths.projection import Labelled, Scatters, affine, discriminant_directions, lda_scatters, train_projection
 from svda.maths.svda import STRATEGIES, SvdaOptions, svda_scatters
 from svda.options import Options, option, spell
@@ -31,7 +32,9 @@ class Variant(NamedTuple):
     transform: np.ndarray
 
 
-def variants(data: Labelled, sweep: SweepOptions, options: SvdaOptions, jobs: Jobs) -> Iterator[Variant]:
+def variants(
+    data: Labelled, sweep: SweepOptions, options: SvdaOptions, nda: NdaOptions, jobs: Jobs
+) -> Iterator[Variant]:
     size = data.vectors.shape[1]
 
     def at_each_dim(system: str, scatters: Scatters, cost: float | None) -> Iterator[Variant]:
@@ -52,6 +55,8 @@ def variants(data: Labelled, sweep: SweepOptions, options: SvdaOptions, jobs: Jo
     dims = sweep.dims or ((options.dim or len(train_projection(lda, options)),) if sweep.costs else ())
     if "lda" in sweep.systems:
         yield from at_each_dim("lda", lda, None)
+    if "nda" in sweep.systems:
+        yield from at_each_dim("nda", nda_scatters(data, nda), None)
     for cost in dict.fromkeys((options.cost, *sweep.costs)):
         solved = {}
         for strategy in (name for name in STRATEGIES if f"svda-{name}" in sweep.systems):

@@ -1,0 +1,60 @@
+"""The benchmark's made-up inputs: speech cut to set lengths, and synthetic vectors, trials and scores."""
+
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from svda.io import tables, text
+from svda.io.lineage import Lineage
+
+
+def cut_speech(data: Path, folder: Path, seconds: int, count: int) -> None:
+    """Write a wav.scp of `count` utterances of exactly this length, by joining and cutting the training audio."""
+    folder.mkdir(parents=True, exist_ok=True)
+    held, rows = np.empty(0, np.int16), list[tuple[str, Path]]()
+    for row in text.read_table(data / "train/wav.scp").values():
+        samples, rate = soundfile.read(row.value, dtype="int16")
+        held = np.concatenate((held, samples))
+        while len(held) >= seconds * rate and len(rows) < count:
+            rows.append((f"u{len(rows):05d}", folder / f"{len(rows)}.wav"))
+            soundfile.write(rows[-1][1], held[: seconds * rate], rate)
+            held = held[seconds * rate :]
+        if len(rows) == count:
+            break
+    text.write_table(folder / "wav.scp", rows)
+
+
+def speakers(folder: Path, count: int, vectors: int, dim: int) -> list[str]:
+    """Write vectors.ark, utt2spk and spk2utt, for speakers with unequal numbers of vectors. Returns the keys."""
+    random = np.random.default_rng(0)
+    owners = np.sort(
+        np.concatenate((np.arange(count), random.choice(count, vectors - count, p=random.dirichlet([3] * count))))
+    )
+    rows = (random.standard_normal((count, dim)) * np.linspace(1, 0.2, dim))[owners] + random.standard_normal(
+        (vectors, dim)
+    )
+    keys = [f"s{owner:05d}-{row:06d}" for row, owner in enumerate(owners)]
+    with tables.writer(f"ark:{folder}/vectors.ark", Lineage()) as write:
+        for key, row in zip(keys, rows.astype(np.float32)):
+            write(key, row)
+    text.write_table(folder / "utt2spk", ((key, key[:6]) for key in keys))
+    groups = np.split(keys, np.flatnonzero(np.diff(owners)) + 1)
+    text.write_table(folder / "spk2utt", ((group[0][:6], " ".join(group)) for group in groups))
+    return keys
+
+
+def trials(path: Path, keys: list[str], count: int) -> None:
+    random = np.random.default_rng(0)
+    with path.open("w") as stream:
+        for model in keys[: count // 1000]:
+            stream.writelines(f"{model} {keys[test]}\n" for test in np.sort(random.choice(len(keys), 1000)).tolist())
+
+
+def labelled_scores(path: Path, count: int) -> None:
+    random = np.random.default_rng(0)
+    with path.open("w") as stream:
+        for _ in range(count // 1000):
+            labels = random.random(1000) < 0.05
+            scores = zip(random.normal(20 * labels - 10, 8).tolist(), labels.tolist())
+            stream.writelines(f"{score:.6f} {'target' if same else 'nontarget'}\n" for score, same in scores)

@@ -1,0 +1,18 @@
+"""The Python API: verify, enrol and identify speakers with a model from `svda pack`. See docs/using.md."""
+
+from svda.deploy.model import Audio, Decision, Identification, ListenOptions, Model, OperatingPoint, Voice
+from svda.deploy.speakers import load_speakers, save_speakers
+from svda.errors import InputError
+
+__all__ = [
+    "Audio",
+    "Decision",
+    "Identification",
+    "InputError",
+    "ListenOptions",
+    "Model",
+    "OperatingPoint",
+    "Voice",
+    "load_speakers",
+    "save_speakers",
+]
