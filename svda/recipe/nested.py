@@ -26,6 +26,8 @@ def commands(settings: dict[str, str]) -> Iterator[tuple[str, list[str], dict[st
         yield f"parts/{part}", folders, shared | own | {name: settings[name] for name in COMPARISONS}
     if settings["calibrate"] == "true" and not settings["parts"]:
         own = {"data": f"{exp}/held-out-data", "calibrate": "false"}
+        if settings["stop_stage"] == "8" != settings["stage"]:
+            own["stop_stage"] = "7"  # only its scores are needed
         yield "held-out", overlays, shared | own | dict.fromkeys(COMPARISONS, "")
 
 
