@@ -6,7 +6,8 @@ for system in $trained; do
   case $system in
     svda-*) tool=(bin/train-svda --conf=svda --strategy="${system#svda-}" --jobs) ;;
     none) tool=(bin/train-centring) ;;
-    *) tool=("bin/train-$system" --conf="$system") ;;
+    lda) tool=(bin/train-lda --conf=lda) ;;
+    nda) tool=(bin/train-nda --conf=lda --conf=nda) ;;
   esac
   refresh "$system-transform" "${tool[@]}" "$(ivectors backend)" "$backend_utt2spk" "$exp/$system/transform.mat"
 done
