@@ -5,11 +5,11 @@ SVDA_ROOT=$(cd "$(dirname "${BASH_SOURCE[0]:-$0}")" >/dev/null && pwd -P)
 
 svda_build_environment() {
   local python probe
-  for python in python3 python3.13 python3.12 python3.11 ""; do
-    [ -n "$python" ] && "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11, 4))' 2>/dev/null && break
+  for python in python3 python3.14 python3.13 python3.12 python3.11 ""; do
+    [ -n "$python" ] && "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && break
   done
   if [ -z "$python" ]; then
-    echo "path.sh: error: svda needs Python 3.11.4 or later. Install it, and run this again." >&2
+    echo "path.sh: error: svda needs Python 3.11 or later. Install it, and run this again." >&2
     return 1
   fi
   probe=$(mktemp)

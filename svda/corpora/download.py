@@ -41,13 +41,25 @@ def fetch(url: str, md5: str, folder: Path) -> None:
         )
     shutil.rmtree(unpacking, ignore_errors=True)
     try:
-        with tarfile.open(archive) as tar:
-            tar.extractall(unpacking, filter="data")
+        _unpack(archive, unpacking)
     except tarfile.TarError as error:
         shutil.rmtree(unpacking, ignore_errors=True)
         raise InputError(f"{url} is not a safe, sound archive: {error}. Change --mirror.") from None
     unpacking.rename(folder)
     archive.unlink()
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    # tarfile's own filter is missing from Debian 12's Python. Without links, a name says where its file goes.
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            path = folder / member.name
+            if not (member.isfile() or member.isdir()) or not path.resolve().is_relative_to(folder.resolve()):
+                raise tarfile.TarError(f"'{member.name}' is not a plain file inside its folder")
+            if content := tar.extractfile(member):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with path.open("wb") as output:
+                    shutil.copyfileobj(content, output)
 
 
 def _resume(url: str, archive: Path) -> None:
