@@ -38,6 +38,7 @@ elif ! command -v "$SVDA_PYTHON" >/dev/null; then
 elif [ -d "$SVDA_ROOT/svda" ]; then
   # Someone else's Python has the dependencies, but not this checkout's package.
   export PYTHONPATH=$SVDA_ROOT${PYTHONPATH:+:$PYTHONPATH}
+  svda() { "$SVDA_PYTHON" -P -m svda "$@"; }
 fi
 PATH=$SVDA_ROOT/bin:$(dirname "$(command -v "$SVDA_PYTHON")"):$PATH
 export SVDA_ROOT SVDA_PYTHON PATH

@@ -28,12 +28,13 @@ for step in "$SVDA_ROOT"/steps/0[0-8]_*.sh; do
     reason=$(why_stale "$step")
     if [ -n "$reason" ]; then
       echo "run.sh: error: cannot start at stage $svda_stage: stage $number is missing or stale, as $reason." \
-        "Run without --stage." >&2
+        "Run without --stage to make it again, in place of what is there." >&2
       exit 1
     fi
   elif [ "$svda_stage" = auto ] && reason=$(why_stale "$step") && [ -z "$reason" ]; then
     echo "== Stage $number: ${name:3} is up to date" >&2
   else
+    if [ "$number" = "$svda_stage" ]; then recipe claim accepted; fi
     echo "== Stage $number: ${name:3}" >&2
     bash "$step" || { status=$? && echo "run.sh: stage $number stopped. Its log is $svda_log" >&2 && exit "$status"; }
   fi

@@ -11,4 +11,4 @@ if [ -n "$svda_corpus" ]; then
   esac
   refresh corpus "local/prepare-$svda_corpus" --conf="$svda_corpus" "${from[@]}" "$svda_data"
 fi
-refresh data bin/check-data --conf=data --conf=mfcc --jobs "$svda_data" "$data"
+refresh data bin/check-data --conf=data --conf=audio --conf=mfcc --jobs "$svda_data" "$data"

@@ -6,7 +6,7 @@ for set in $sets; do
   if [ -e "$data/$set/wav.scp" ]; then
     segments=
     if [ -e "$data/$set/segments" ]; then segments=$data/$set/segments; fi
-    refresh "features-$set" bin/compute-mfcc --conf=mfcc --conf=vad --jobs --segments="$segments" \
+    refresh "features-$set" bin/compute-mfcc --conf=audio --conf=mfcc --conf=vad --jobs --segments="$segments" \
       "scp:$data/$set/wav.scp" "$(output "features/$set.feats")" "$(output "features/$set.vad")"
   elif [ ! -e "$data/$set/vad.scp" ]; then
     refresh "features-$set" bin/compute-vad --conf=vad "$(feats "$set")" "$(output "features/$set.vad")"

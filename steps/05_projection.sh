@@ -2,6 +2,10 @@
 # Stage 5: learn each system's projection.
 . "$(dirname "$0")/common.sh"
 
+if [ ! -s "$backend_utt2spk" ]; then
+  echo "run.sh: error: the back end's spk2gender has no speaker of --backend-gender $svda_backend_gender. Add some." >&2
+  exit 1
+fi
 for system in $trained; do
   case $system in
     svda-*) tool=(bin/train-svda --conf=svda --strategy="${system#svda-}" --jobs) ;;

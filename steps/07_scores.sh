@@ -2,7 +2,7 @@
 # Stage 7: score every trial list at every duration, calibrate or fuse if asked, and score other dimensions and costs.
 . "$(dirname "$0")/common.sh"
 
-cohort=(--cohort="$(ivectors backend)")
+cohort=(--cohort="$(ivectors backend)" --cohort-list="$backend_utt2spk")
 raw=scores
 if [ "$svda_calibrate" = true ]; then raw='raw-scores'; fi
 
@@ -40,8 +40,10 @@ for system in $systems; do
 done
 
 if has_sweep; then
-  refresh sweep bin/sweep-projections --conf=nda --conf=svda --conf=plda --conf=score --jobs \
-    --systems="${systems// /,}" --dims="$svda_sweep_dims" --costs="$svda_sweep_costs" --utt2spk="$data/enroll/utt2spk" "${cohort[@]}" \
-    --utt2session="$data/backend/utt2session" \
+  domain=
+  if [ "$plda" != plda ]; then domain=$(ivectors adapt); fi
+  refresh sweep bin/sweep-projections --conf=nda --conf=svda --conf=plda --conf=adapt --conf=score --jobs \
+    --systems="${systems// /,}" --dims="$svda_sweep_dims" --costs="$svda_sweep_costs" --adapt-to="$domain" \
+    --utt2spk="$data/enroll/utt2spk" --utt2session="$data/backend/utt2session" "${cohort[@]}" \
     "$(ivectors backend)" "$backend_utt2spk" "$(ivectors enroll)" "$(ivectors test)" "$data/test" "$exp/sweep"
 fi

@@ -148,3 +148,25 @@ def test_only_a_final_bar_runs_a_command(clean):
 def test_audio_shorter_than_a_frame_is_kept_and_listed(length, caplog):
     assert mfcc_of(write_audio("short.wav", SIGNAL[:length])).size == 0
     assert "1 have no speech, or are shorter than a frame: u" in caplog.text
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_long_runs_of_zeros_are_trimmed_from_the_ends_alone(seed):
+    random = np.random.default_rng(seed)
+    before, between, after = random.integers(0, 40, 3)
+    signal = np.concatenate([np.zeros(before), [1, 2], np.zeros(between), [3], np.zeros(after)]).astype(np.float32)
+    blocks = np.split(signal, np.unique(random.integers(1, len(signal), 6)))
+    trimmed = np.concatenate(list(audio._trimmed(iter(blocks), 20)))
+    np.testing.assert_array_equal(trimmed, signal[before * (before >= 20) : len(signal) - after * (after >= 20)])
+
+
+def test_a_permissive_table_skips_bad_audio(caplog):
+    write("wav.scp", f"a lost.wav\nb {write_audio('b.wav', SIGNAL)}\nc ( (cat b.wav; exit 1) | cat ) |\n")
+    tool("compute-mfcc", "scp,p:wav.scp", "ark:out")
+    assert list(read_ark("ark:out", 2)) == ["b"] and caplog.text.count("skipped") == 2
+
+
+def test_floats_in_the_16_bit_range_are_refused():
+    soundfile.write("loud.wav", SIGNAL.astype(np.float32), 8000, "FLOAT")
+    with refused("far beyond 1"):
+        mfcc_of("loud.wav")

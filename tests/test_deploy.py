@@ -41,6 +41,31 @@ def test_a_packed_model_gives_the_recipes_scores(finished, model, capsys):
     assert str(finished) not in "".join(path.read_text() for path in model.rglob("*.json"))
 
 
+def test_a_model_has_the_options_and_cohort_of_the_last_run(exp, tiny_conf):
+    recipe("--conf", tiny_conf, "--durations=1", "--stop-stage=7")
+    changes = write_conf("changes", score="--score-norm=s-norm")
+    recipe("--conf", tiny_conf, "--conf", changes, "--backend-gender=m")
+    tool("pack", exp := exp.rename("moved"), "model")
+    system = Model.load("model")
+    assert len(system.parts[0].back_end.cohort) == 60
+    for first, second, score in some_scores(exp):
+        assert system.verify(first, second).scores[0] == pytest.approx(score, abs=2e-3)
+
+
+def test_packing_again_loses_nothing(finished, model):
+    tool("pack", finished, model)
+    write(model / "speakers.json", "precious")
+    with refused("something other than a packed model: speakers.json"):
+        tool("pack", finished, model)
+    assert (model / "speakers.json").read_text() == "precious"
+
+
+def test_digital_silence_around_speech_leaves_the_score(finished, model):
+    first, second, score = some_scores(finished)[0]
+    padded = np.pad(soundfile.read(second, dtype="int16")[0], 8000 * 100)
+    assert Model.load(model).verify(first, (padded, 8000)).scores[0] == pytest.approx(score, abs=2e-3)
+
+
 def test_several_recordings_are_enrolled_as_the_recipe_does(finished, model):
     keys = [f"voice0030-0{take}" for take in range(4)]
     write("utt2spk", "".join(f"{key} one\n" for key in keys[:3]))
@@ -88,6 +113,8 @@ def test_bad_audio_and_damaged_models_are_refused(finished, model):
         (write_audio("empty.wav", np.zeros(0)), "too little speech"),
         ("touch ran |", "No such file"),
         ((speech().astype(float), 8000), "must be int16, or floats between"),
+        ((speech()[None], 8000), "Transpose them"),
+        ([good, good], "not list"),
     ):
         with refused(message):
             system.verify(good, source)

@@ -54,3 +54,7 @@ def test_impossible_options_are_refused():
         MfccOptions(high_freq=7600)
     with refused("leaves some filters empty"):
         mel_filters(MfccOptions(num_mel_bins=200))
+
+
+def test_the_default_band_follows_the_rate():
+    assert (MfccOptions().top, MfccOptions(sample_frequency=16000).top) == (3700, 8000)

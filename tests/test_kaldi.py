@@ -208,6 +208,16 @@ def test_scores_and_training_match_kaldis_back_end(back_end, binary):
     np.testing.assert_allclose(our_scores(), theirs, atol=1e-3)
 
 
+def test_kaldis_mean_is_subtracted_first(back_end):
+    tool("train-lda", "ark:train.ark", "train.utt2spk", "transform.mat")
+    tool("train-plda", "--transform=transform.mat", "ark:train.ark", "train.utt2spk", "plda")
+    shell("ivector-mean ark:enroll.ark mean.vec")
+    ours = our_scores("--mean=mean.vec")
+    for name in ("enroll", "test"):
+        shell(f"ivector-subtract-global-mean mean.vec ark:{name}.ark ark:centred && mv centred {name}.ark")
+    np.testing.assert_allclose(ours, kaldi_scores(), atol=1e-3)
+
+
 @pytest.mark.parametrize("method", [1, 2, 3, 5])
 def test_compressed_matrices(method):
     write_ark(

@@ -56,8 +56,9 @@ def test_a_run_ends_with_labelled_results_and_a_log_per_stage(finished):
 
 def test_voices_are_told_apart_but_not_perfectly():
     sizes = {"synthetic": "--train-speakers=80 --eval-speakers=20", "ubm": "--num-gauss=32", "tv": "--ivector-dim=60"}
-    recipe("--conf", write_conf("conf", **sizes))
-    assert 2 < float(results("exp")[0]["eer"]) < 25
+    recipe("--conf", write_conf("conf", **sizes), "--durations=0.5")
+    whole, cut = (float(row["eer"]) for row in results("exp")[:2])
+    assert 2 < whole < 25 and cut > whole + 3
 
 
 def test_only_stale_work_is_redone_and_stale_results_are_never_listed(exp, finished):
@@ -79,6 +80,11 @@ def test_only_stale_work_is_redone_and_stale_results_are_never_listed(exp, finis
     assert systems(exp) == ["svda-weighted-ovo"]
 
     assert stages_run(run([ROOT / "steps/06_plda.sh"])) == [6]
+    assert stages_run(recipe("--projection=none", "--stop-stage=5")) == [5]  # the conf is remembered
+    assert (
+        "the recipe sets --cohort itself"
+        in rerun(ok=False, score="--cohort=scp:x", tv="--ivector-dim=21 --num-iters=2").stderr
+    )
 
 
 def test_the_whole_comparison(exp, tiny_conf):
@@ -113,8 +119,6 @@ def test_the_whole_comparison(exp, tiny_conf):
         ("no-reduction", "21"),
         ("sweep", "5"),
     }
-    for system in ("lda", "svda-ovr", "none"):
-        assert float(table[system, "0.5"]["eer"]) > float(table[system, "full"]["eer"])
     row = table["svda-ovo", "full"]
     assert float(row["eer_diff"]) == pytest.approx(float(row["eer"]) - float(table["lda", "full"]["eer"]), abs=2e-4)
     assert float(row["eer_diff_low"]) < float(row["eer_diff_high"]) and row["speakers"] == "12"
@@ -126,6 +130,9 @@ def test_the_whole_comparison(exp, tiny_conf):
     assert {"det.pdf", "duration.pdf", "scores.pdf", "likelihood.pdf", "vad.pdf", "det-half.png"} < set(
         os.listdir(exp / "plots")
     )
+
+    run([ROOT / "steps/08_results.sh"])  # alone, it goes on with the same comparison
+    assert results(exp) == rows
 
 
 def test_untidy_data_and_utterances_without_speech(data, finished, tiny_conf):
@@ -177,9 +184,10 @@ def test_embeddings_with_adaptation_and_calibration(data, finished):
     for name in ("train", "adapt", "enroll", "test"):
         shutil.copy(finished / f"ivectors/{'train' if name == 'train' else 'test'}.scp", data / name / "embeddings.scp")
     (data / "adapt/utt2spk").unlink()
-    recipe("--data", data, "--calibrate")
+    recipe("--data", data, "--calibrate", "--sweep-dims=14")
     raw, llrs = scores_in(f"exp/{DEFAULT.replace('scores', 'raw-scores')}"), scores_in(f"exp/{DEFAULT}")
     assert np.abs(raw - scores_in(finished / DEFAULT)).max() > 0.5
+    np.testing.assert_allclose(scores_in("exp/sweep/svda-weighted-ovo-dim14-cost1/trials.full"), raw, atol=1e-3)
     weight, offset = map(float, Path("exp/svda-weighted-ovo/calibration").read_text().split()[1:3])
     np.testing.assert_allclose(llrs, weight * raw + offset, atol=1e-5)
     with refused("cannot read audio"):
@@ -222,6 +230,20 @@ def test_stage_0_lists_every_problem(data, caplog):
     assert not Path("out").exists()
 
 
+def test_all_sets_come_from_the_same_kind_of_table(data, finished, caplog):
+    shutil.copy(finished / "features/train.feats.scp", data / "train/feats.scp")
+    tool("check-data", data, "out")
+    assert Path("out/train/wav.scp").exists() and not Path("out/train/feats.scp").exists()
+    (data / "train/wav.scp").unlink()
+    with refused("the sizes differ: .*feats.scp.* has 20, but .*--num-ceps, has 13"):
+        tool("check-data", "--num-ceps=13", data, "out")
+    assert "warning: mixing train/feats.scp, test/wav.scp" in caplog.text
+    for name, table in (("train", "ivector"), ("enroll", "xvector"), ("test", "xvector")):
+        shutil.copy(finished / f"ivectors/{'train' if name == 'train' else 'test'}.scp", data / name / f"{table}.scp")
+    with refused("only some sets have embeddings of one name"):
+        tool("check-data", data, "out")
+
+
 def test_shared_speakers_are_warned_of(data, caplog):
     write(data / "train/utt2spk", (data / "train/utt2spk").read_text().replace(" voice0000", " voice0024"))
     tool("check-data", data, "out")
@@ -232,7 +254,9 @@ def test_the_users_own_folders_are_safe(tiny_conf):
     write("data/precious", "keep")
     assert "holds files that svda did not make" in recipe("--exp=.", "--conf", tiny_conf, ok=False).stderr
     assert "would write inside" in recipe("--exp=.", "--data=data", ok=False).stderr
-    assert Path("data/precious").read_text() == "keep"
+    write("exp/extractor/final.ie", "Kaldi's")
+    assert "exp/extractor was not made by this recipe" in recipe(ok=False).stderr
+    assert Path("data/precious").read_text() == "keep" and Path("exp/extractor/final.ie").read_text() == "Kaldi's"
 
 
 def test_a_second_run_on_one_experiment_says_so(exp):

@@ -27,12 +27,18 @@ def listed(content):
         "1 m1 é1\n0 m1 t2\n1 m2 t2\n",
         "m1 é1 1\nm1 t2 0\nm2 t2 1\n",
         "modelid\tsegmentid\ttargettype\nm1 é1 target\nm1 t2 nontarget\nm2 t2 target\n",
+        "spk_id utt_id ground_truth\nm1 é1 1\n\ufeffm1 t2 -1\nm2 t2 1\n",
+        "utt1 utt2 target\nm1 é1 1\nm1 t2 0\nm2 t2 1\n",
         "label utt1 utt2\n1 m1 é1\n0 m1 t2\n1 m2 t2\n",
         "# enrol test label\nm1 é1 target\nm1 t2 nontarget\nm2 t2 target\n",
     ],
 )
 def test_forms_of_a_list(content):
     assert listed(content) == CLEAN
+
+
+def test_a_first_trial_is_not_taken_for_a_header():
+    assert len(listed("spk1 spk2 target\nspk3 spk4 nontarget\n")) == len(listed("utt1 utt2\nutt3 utt4\n")) == 2
 
 
 def test_lists_without_labels():

@@ -32,7 +32,7 @@ Audio = str | os.PathLike[str] | tuple[np.ndarray, int]
 @dataclass(frozen=True)
 class ListenOptions(Options):
     min_speech: float = option(1.0, "Refuse a recording with fewer seconds of speech", above=0)
-    channel: int = option(-1, "Channel to use, from 0; -1 needs one channel, or identical ones", at_least=-1)
+    channel: int = option(-1, "Channel to use, from 0; -1 is the one that training used", at_least=-1)
 
 
 @dataclass(frozen=True)
@@ -136,12 +136,18 @@ class Model:
 
 @contextlib.contextmanager
 def _opened(source: Audio) -> Iterator[Sound]:
+    if not isinstance(source, str | os.PathLike | tuple):
+        raise InputError(f"audio is a path or (samples, rate), not {type(source).__name__}. Give each recording so.")
     try:
         if isinstance(source, tuple):
             samples, coded = np.asarray(source[0]), io.BytesIO()
             if samples.dtype != np.int16 and (samples.dtype.kind != "f" or np.abs(samples).max(initial=0) > 8):
                 raise InputError("they must be int16, or floats between -1 and 1. Convert them.")
-            soundfile.write(coded, samples, source[1], "PCM_16" if samples.dtype == np.int16 else "FLOAT", format="WAV")
+            if samples.ndim not in (1, 2) or (samples.ndim == 2 and not 0 < samples.shape[1] <= 64) or source[1] < 1:
+                raise InputError("they must be (time,) or (time, channels), with their rate in Hz. Transpose them.")
+            soundfile.write(
+                coded, samples, round(source[1]), "PCM_16" if samples.dtype == np.int16 else "FLOAT", format="WAV"
+            )
             with Sound(io.BytesIO(coded.getvalue())) as sound:
                 yield sound
         else:

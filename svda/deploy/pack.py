@@ -1,5 +1,6 @@
 """The model folder: model.json, and for each part its final.ubm, final.ie, transform.mat, plda and any cohort.mat."""
 
+import contextlib
 import csv
 import dataclasses
 import json
@@ -11,18 +12,18 @@ from typing import Any
 import numpy as np
 
 from svda import conf, fingerprints
+from svda.deploy.part import OPTION_GROUPS
 from svda.errors import InputError
-from svda.io import models
+from svda.io import files, models
 from svda.io.codec import Writer
 from svda.io.lineage import Lineage
 from svda.io.trials import read_scores, read_trials
 from svda.io.vectors import CohortOptions, read_cohort
+from svda.maths.bootstrap import FEWEST
 from svda.maths.calibration import CalibrationOptions, train_calibration
-from svda.maths.gmm import AlignOptions
-from svda.maths.mfcc import MfccOptions, VadOptions
 from svda.maths.scoring import ScoreOptions
 from svda.options import spell
-from svda.recipe.stamps import Stamps
+from svda.recipe.stamps import Stamps, as_settings
 
 log = logging.getLogger(__name__)
 
@@ -32,11 +33,12 @@ MANIFEST = "model.json"
 
 def pack(exp: Path, system: str, folder: Path) -> None:
     """Fill `folder` with a system of a finished experiment; by default the first in its results."""
-    row, settings = _result(exp, system), Stamps(str(exp)).options()
-    system, parts = row["system"], settings["results"]["parts"]
+    row = _result(exp, system)
+    system, parts = row["system"], _options_of(exp, "results")["parts"]
     sources = {part: exp / "parts" / part for part in parts.split(",")} if parts else {"system": exp}
     options = {
-        name: _pack_part(source, system.removeprefix("fused-"), folder / name) for name, source in sources.items()
+        name: _pack_part(source, system.removeprefix("fused-"), row["trials"], folder / name)
+        for name, source in sources.items()
     }
     if row["calibrated"] == "true":
         calibration, origin = (
@@ -47,6 +49,11 @@ def pack(exp: Path, system: str, folder: Path) -> None:
         calibration, origin = _calibrate(exp, row), "the experiment's trials"
     if calibration[:-1].max() <= 0:
         raise InputError(f"{system} does no better than chance on {origin}. Train it on more speech.")
+    if int(row["speakers"]) < FEWEST or float(row["eer"]) > 30:
+        log.warning(
+            "warning: with an EER of %s %% on %s speakers, its decisions are not to be trusted. Add speakers",
+            *(row["eer"], row["speakers"]),
+        )
     contents = sorted(str(path.relative_to(folder)) for path in folder.glob("*/*"))
     manifest = {
         "format": FORMAT,
@@ -59,6 +66,16 @@ def pack(exp: Path, system: str, folder: Path) -> None:
     }
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
     log.info("packed %s, with an EER of %s %% on %s; calibrated on %s", system, row["eer"], row["corpus"], origin)
+
+
+def refuse_to_replace_others(folder: Path) -> None:
+    """Packing replaces the whole folder, where people also keep enrolments and notes."""
+    own = {files.MARK, MANIFEST}
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        own.update(json.loads((folder / MANIFEST).read_bytes())["sha1"])
+    found = (str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir())
+    if other := next((name for name in found if name not in own), None):
+        raise InputError(f"{folder} holds something other than a packed model: {other}. Move it, or write elsewhere.")
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -88,6 +105,13 @@ def _result(exp: Path, system: str) -> dict[str, str]:
     )
 
 
+def _options_of(exp: Path, *commands: str) -> dict[str, str]:
+    stamps = Stamps(str(exp)).options()
+    if not all(name in stamps for name in commands):
+        raise InputError(f"the last run of {exp} did not finish. Run run.sh to the end first.")
+    return {option: value for name in commands for option, value in stamps[name].items()}
+
+
 def _calibrate(exp: Path, row: dict[str, str]) -> np.ndarray:
     """The trials' speakers are new to the model, as its users will be, and nothing is evaluated after this."""
     trials = read_trials(str(exp / "data/test" / row["trials"]))
@@ -95,7 +119,7 @@ def _calibrate(exp: Path, row: dict[str, str]) -> np.ndarray:
     return train_calibration(scores[scores != 0, None], trials.values[scores != 0], CalibrationOptions())
 
 
-def _pack_part(exp: Path, system: str, folder: Path) -> dict[str, str]:
+def _pack_part(exp: Path, system: str, trials: str, folder: Path) -> dict[str, str]:
     """Copy one experiment's models, and return every option that they were run with."""
     if not (exp / "data/test/wav.scp").exists():
         raise InputError(f"{exp} began from features or embeddings, so it cannot read audio. Train one from wav.scp.")
@@ -105,16 +129,16 @@ def _pack_part(exp: Path, system: str, folder: Path) -> dict[str, str]:
         for ending in ("", ".json"):
             shutil.copyfile(exp / f"{source}{ending}", folder / f"{Path(source).name.removeprefix('adapted-')}{ending}")
 
-    stamps = Stamps(str(exp)).options()
-    scoring = next(given for name, given in stamps.items() if name.startswith(f"{system}-trials") and "cohort" in given)
-    given = stamps["features-test"] | stamps["alignments-test"] | scoring
-    given["cohort"] = given["cohort"].replace("{exp}", str(exp))
-    settings = {name: conf.Setting(None if value == "None" else value, "") for name, value in given.items()}
+    given = _options_of(exp, "features-test", "alignments-test", f"{system}-{trials}.full")
+    # The ark, since a moved experiment's scp points to its old place until the next run.
+    given["cohort"] = f"ark:{exp}/ivectors/{Path(given['cohort']).stem}.ark"
+    given["cohort_list"] = given["cohort_list"].replace("{exp}", str(exp))
+    settings = as_settings(given)
     cohort = read_cohort(conf.build(CohortOptions, settings), conf.build(ScoreOptions, settings), Lineage())
     if cohort is not None:
         with (folder / "cohort.mat").open("wb") as stream:
             writer = Writer(stream, binary=True)
             writer.begin()
             writer.array(cohort)
-    groups = (conf.build(group, settings) for group in (MfccOptions, VadOptions, AlignOptions, ScoreOptions))
+    groups = (conf.build(group, settings) for group in OPTION_GROUPS)
     return {name: spell(value) for group in groups for name, value in dataclasses.asdict(group).items()}

@@ -23,6 +23,8 @@ def load_speakers(path: str | os.PathLike[str]) -> dict[str, Voice]:
             name: Voice(voice["model"], tuple(np.asarray_chkfinite(rows, np.float32) for rows in voice["ivectors"]))
             for name, voice in record["speakers"].items()
         }
+    except OSError as error:
+        raise InputError(files.explain(error)) from None
     except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(f"{path} is damaged, or is not a file of enrolled speakers. Check the arguments.") from None
 

@@ -29,6 +29,7 @@ class AudioOptions(Options):
     channel: int = option(-1, "Channel to use, from 0; -1 needs one channel, or identical ones", at_least=-1)
     allow_downsample: bool = option(True, "Resample audio that is above --sample-frequency")
     allow_upsample: bool = option(True, "Resample audio that is below it, if it still covers the band")
+    trim_zeros: bool = option(False, "Drop digital silence of half a second or more at either end; Kaldi keeps it")
 
 
 class Recording(NamedTuple):
@@ -59,7 +60,9 @@ def read_segments(spec: str, segments: str = "", report: text.Report = text.stop
     if not segments:
         return [Segment(key, recording, recording.where) for key, recording in recordings.items()]
     found = []
-    for key, row in text.read_table(segments, report).items():
+    if not (cuts := text.read_table(segments, report)):
+        report(f"{segments} has no entries. List some segments in it, or remove it.")
+    for key, row in cuts.items():
         try:
             source, start, end, *rest = text.fields(row.value)
             (side,) = rest or ["-1"]
@@ -126,6 +129,8 @@ def span(sound: Sound, segment: Segment, mfcc: MfccOptions, options: AudioOption
 def samples(sound: Sound, segment: Segment, mfcc: MfccOptions, options: AudioOptions) -> Iterator[np.ndarray]:
     """Yield one channel in blocks, at the configured rate and in the 16-bit range, as Kaldi has it."""
     blocks = read_channel(sound, segment, mfcc, options)
+    if options.trim_zeros:
+        blocks = _trimmed(blocks, sound.samplerate // 2)
     if sound.samplerate == mfcc.sample_frequency:
         yield from blocks
         return
@@ -146,17 +151,38 @@ def read_channel(sound: Sound, segment: Segment, mfcc: MfccOptions, options: Aud
     whole_numbers = sound.subtype in ("PCM_16", "ULAW", "ALAW")
     while left > 0 and len(block := sound.read(min(left, BLOCK), "int16" if whole_numbers else "float32", True)):
         left -= len(block)
-        if not whole_numbers and not np.abs(block).max() < 1e6:
-            raise InputError("the audio holds NaN, infinity or absurd values. Make it again, or remove it.")
+        if not whole_numbers and not np.abs(block).max() < 100:
+            raise InputError("the audio holds NaN, infinity or values far beyond 1. Scale it to between -1 and 1.")
         if channel < 0 and sound.channels > 1 and (block != block[:, :1]).any():
             raise InputError(
                 f"the audio has {sound.channels} different channels and none is chosen. "
-                "Set --channel (from 0), or give each utterance its channel in a segments file."
+                "Set --channel=0 or another; for run.sh, in conf/audio.conf or as a fifth column of segments."
             )
         yield np.multiply(block[:, max(channel, 0)], 1 if whole_numbers else 32768, dtype=np.float32)
     # An MP3 file's length is only an estimate.
     if sound.frames < UNKNOWN_LENGTH and left > (2304 + sound.frames // 100 if sound.format == "MP3" else 0):
         cut_short()
+
+
+def _trimmed(blocks: Iterator[np.ndarray], least: int) -> Iterator[np.ndarray]:
+    """Drop `least` zeros or more at either end. They would drag down the VAD's threshold and the sliding mean."""
+
+    def zeros(count: int) -> Iterator[np.ndarray]:
+        return (np.zeros(min(BLOCK, count - start), np.float32) for start in range(0, count, BLOCK))
+
+    held, begun, last = 0, False, np.empty(0, np.float32)  # `held` zeros follow `last`
+    for block in blocks:
+        if not (sounding := block != 0).any():
+            held += len(block)
+            continue
+        first, stop = int(sounding.argmax()), len(block) - int(sounding[::-1].argmax())
+        if begun:
+            yield last
+        if begun or held + first < least:
+            yield from zeros(held)
+            first = 0
+        held, begun, last = len(block) - stop, True, block[first:stop]
+    yield np.concatenate((last, *zeros(held if held < least else 0)))
 
 
 def _channel(segment: Segment, options: AudioOptions) -> int:

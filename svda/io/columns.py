@@ -1,5 +1,6 @@
 """Long text files with a few fields a line, handled a block at a time and without a Python object per line."""
 
+import codecs
 import contextlib
 import re
 from collections.abc import Sequence
@@ -55,7 +56,7 @@ class Block:
     """The fields of an extent, which must have `width` on every line that is not blank."""
 
     def __init__(self, extent: Extent, width: int, form: str) -> None:
-        self.extent, self.bytes = extent, extent.read() + b"\n"
+        self.extent, self.bytes = extent, extent.read().replace(codecs.BOM_UTF8, b"   ") + b"\n"
         self.data = np.frombuffer(self.bytes, np.uint8)
         self.edges, bad = _split(self.data, width)
         if bad >= 0:

@@ -1,5 +1,6 @@
 """Kaldi data directories: reading one whole, with every problem reported, and writing a clean copy."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass
@@ -10,8 +11,11 @@ from svda.errors import examples
 from svda.io import files, tables, text
 from svda.io.audio import Segment, read_segments
 
-# The first of these that a directory has is used.
+log = logging.getLogger(__name__)
+
+SETS = ("train", "backend", "adapt", "test", "enroll")
 EMBEDDINGS = ("embeddings.scp", "xvector.scp", "ivector.scp", "ivectors.scp")
+SOURCES = (*EMBEDDINGS, "feats.scp", "wav.scp")  # in order of preference
 _GENDERS = {"m": "m", "male": "m", "f": "f", "female": "f"}
 
 
@@ -51,17 +55,25 @@ class DataDir:
         return all(theirs.get(key) == source for key, source in self.sources.items())
 
 
-def read_data_dir(path: Path, report: text.Report, needs_speakers: bool) -> DataDir:
-    segments, stored = [], {}
-    if embeddings := next((name for name in EMBEDDINGS if files.exists(path / name)), None):
-        stored, listing = {"embeddings": tables.index(f"scp:{path / embeddings}", report=report)}, path / embeddings
-    elif files.exists(listing := path / "feats.scp"):
+def choose_sources(root: Path) -> dict[str, str]:
+    """Return the table that gives each set's utterances. One that all sets have wins, so that all are made alike."""
+    names = [name for name in SETS if name not in ("backend", "adapt") or files.exists(f"{files.watch(root)}/{name}")]
+    present = {name: [table for table in SOURCES if files.exists(root / name / table)] for name in names}
+    common = [table for table in SOURCES if all(table in found for found in present.values() if found)]
+    return {name: (common or found)[0] if found else "" for name, found in present.items()}
+
+
+def read_data_dir(path: Path, source: str, report: text.Report, needs_speakers: bool) -> DataDir:
+    segments, stored, listing = [], {}, path / source
+    if source in EMBEDDINGS:
+        stored = {"embeddings": tables.index(f"scp:{listing}", report=report)}
+    elif source == "feats.scp":
         names = [name for name in ("feats", "vad") if files.exists(path / f"{name}.scp")]
         stored = {name: tables.index(f"scp:{path / name}.scp", report=report) for name in names}
         _require_same(
             stored["feats"], listing, stored.get("vad", stored["feats"]), path / "vad.scp", report, both=False
         )
-    elif files.exists(listing := path / "wav.scp"):
+    elif source == "wav.scp":
         cuts = path / "segments"
         segments = read_segments(f"scp:{listing}", str(cuts) if files.exists(cuts) else "", report)
         listing = cuts if cuts.exists() else listing
@@ -77,7 +89,11 @@ def read_data_dir(path: Path, report: text.Report, needs_speakers: bool) -> Data
         utt2spk = {key: key for key in keys}
     _require_same(keys, listing, utt2spk, path / "utt2spk", report)
     sessions = text.read_map(path / "utt2session", report) if files.exists(path / "utt2session") else {}
-    return DataDir(path, utt2spk, _genders(path / "spk2gender", report), sessions, segments, stored)
+    genders = _genders(path / "spk2gender", report)
+    for name, table, known in (("spk2gender", genders, utt2spk.values()), ("utt2session", sessions, utt2spk)):
+        if table and table.keys().isdisjoint(known):
+            log.warning("warning: %s has none of the ids in utt2spk, so it has no effect", path / name)
+    return DataDir(path, utt2spk, genders, sessions, segments, stored)
 
 
 def write_labels(data: DataDir, folder: Path) -> None:

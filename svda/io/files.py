@@ -32,8 +32,8 @@ def watch(path: str | Path, audio: bool = False) -> str:
 
 
 def exists(path: str | Path) -> bool:
-    """Look for an optional input. Its later arrival makes the result stale too."""
-    return os.path.exists(watch(path))
+    """Look for an optional input. Its later arrival makes the result stale too. A broken link is not absence."""
+    return os.path.lexists(watch(path))
 
 
 def seekable(name: str) -> str:
@@ -53,7 +53,10 @@ def run_command(command: str, output: IO[bytes]) -> None:
     """Run `command |` into a file. Its output counts only if every part of it succeeds."""
     script = command.strip().removesuffix("|")
     done = subprocess.run(
-        ["bash", "-c", script + _FAILURES], stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE
+        ["bash", "-o", "pipefail", "-c", script + _FAILURES],
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=subprocess.PIPE,
     )
     if done.returncode:
         said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
@@ -63,7 +66,7 @@ def run_command(command: str, output: IO[bytes]) -> None:
         )
 
 
-# Like pipefail, but a part that was stopped by a reader such as `head` (status 141) has not failed.
+# A part that was stopped by a reader such as `head` (status 141) has not failed.
 _FAILURES = '\nfor s in "${PIPESTATUS[@]}"; do [ "$s" = 0 ] || [ "$s" = 141 ] || exit "$s"; done'
 
 

@@ -15,6 +15,7 @@ from svda.io.lineage import Lineage, read_notes
 from svda.maths.gmm import Gmm
 from svda.maths.ivector import Extractor
 from svda.maths.plda import Plda
+from svda.maths.projection import project
 from svda.options import Options, option
 
 
@@ -154,6 +155,16 @@ def write_plda(name: str, plda: Plda, lineage: Lineage, binary: bool = True, **n
 def read_matrix(name: str) -> np.ndarray:
     with _reading(name, Lineage()) as reader:
         return _array(reader, None, None)
+
+
+def with_mean(transform: np.ndarray | None, name: str, size: int) -> np.ndarray | None:
+    """Return the transform that first subtracts Kaldi's mean.vec, if one is named."""
+    if not name:
+        return transform
+    with _reading(name, Lineage()) as reader:
+        mean = _array(reader, size)
+    transform = np.eye(size) if transform is None else transform
+    return np.column_stack((transform[:, :size], project(transform, -mean[None])[0]))
 
 
 def read_calibration(name: str, systems: int) -> np.ndarray:

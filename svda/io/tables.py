@@ -76,7 +76,7 @@ def writer(spec: str, lineage: Lineage) -> Iterator[Callable[[str, np.ndarray], 
     if "scp" in modes:
         # A folder's name may hold a comma too.
         both = re.fullmatch(r"(.*?\.ark),(.+)", ark) or re.fullmatch(r"(.+?),(.+)", ark)
-        if "ark" not in modes or not both or not files.is_file_name(both[1]):
+        if not re.match(r"[^:]*ark[^:]*scp", spec) or not both or not files.is_file_name(both[1]):
             raise InputError(f"cannot write to '{spec}'. Use ark:FILE, ark,t:FILE or ark,scp:FILE.ark,FILE.scp")
         ark, scp = both.groups()
     with files.transaction(), files.create(ark) as stream, contextlib.ExitStack() as stack:
@@ -105,6 +105,10 @@ def index_ark(name: str, skip_value: Callable[[Reader], object]) -> dict[str, En
             entries[key] = Entry(key, path, reader.stream.tell(), reader.where)
             skip_value(reader)
     return entries
+
+
+def note_skipped(error: InputError) -> None:
+    log.warning("warning: skipped, as the specifier's 'p' asks: %s", error)
 
 
 def _skip_array(reader: Reader) -> None:
@@ -166,6 +170,6 @@ def _readable(entry: Entry) -> bool:
             reader.stream.seek(entry.offset)
             _skip_array(reader)
     except InputError as error:
-        log.warning("warning: skipped, as the specifier's 'p' asks: %s", error)
+        note_skipped(error)
         return False
     return True

@@ -1,5 +1,6 @@
 """Trial lists and score files."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -10,15 +11,17 @@ from svda.errors import InputError, examples
 from svda.io import columns, files, text
 from svda.maths import cores
 
+log = logging.getLogger(__name__)
+
 _LABELS = {
     **dict.fromkeys((b"target", b"tgt", b"true", b"1"), True),
     **dict.fromkeys(
-        (b"nontarget", b"non-target", b"non_target", b"imp", b"impostor", b"imposter", b"false", b"0"), False
+        (b"nontarget", b"non-target", b"non_target", b"imp", b"impostor", b"imposter", b"false", b"0", b"-1"), False
     ),
 }
 _HEADING = re.compile(
     rb"#?((is|enrol+|enrol+ment|train|model|speaker|spk|test|segment|seg|utt|utterance|file|wav|path|audio|probe|trial"
-    rb"|key|id|name|label|target|type|truth|class|same|answer|score|llr|a|b)[-_]?)+[12]?",
+    rb"|key|id|name|label|target|type|ground|truth|class|same|answer|result|eval|evaluation|score|llr|a|b)[-_]?)+[12]?",
     re.IGNORECASE,
 )
 
@@ -184,6 +187,7 @@ def _first_rows(name: str) -> tuple[str, int, list[list[bytes]]]:
     lines = list(re.finditer(rb"[^\s][^\r\n]*", head[start:]))
     rows = [line[0].split() for line in lines]
     if rows and _is_header(rows[0], rows[1:]):
+        log.info("%s: took '%s' for a header", name, lines[0][0].decode(errors="replace"))
         start, rows = start + lines[0].end(), rows[1:]
     if not rows:
         raise InputError(f"{name} has no trials. Check the step that made it.")
@@ -192,10 +196,19 @@ def _first_rows(name: str) -> tuple[str, int, list[list[bytes]]]:
 
 def _is_header(row: list[bytes], others: list[list[bytes]]) -> bool:
     """A header is made of words such as `modelid` and `label`, which no other line uses as ids."""
-    words = [word for word in row if word != b"#"]
-    if not all(_HEADING.fullmatch(word) for word in words) or any(word in words[:2] for r in others for word in r[:2]):
+    if row[0] == b"#":
+        return True
+    if not all(_HEADING.fullmatch(word) for word in row) or any(word in row[:2] for r in others for word in r[:2]):
         return False
-    # Without a label to tell by, `spk1 utt1` or `a b` is a trial.
-    if len(words) == 2 or words[-1].lower() in _LABELS:
-        return all(len(word) > 1 and (not word[-1:].isdigit() or words[0][:-1] == words[1][:-1]) for word in words)
-    return True
+    if row[-1].lower() in _LABELS:  # `target` names the column only where the labels are spelled otherwise
+        spelled_so = any(r[-1].lower().endswith(b"target") for r in others)
+        return not spelled_so or not any(_numbered(word) or len(word) == 1 for word in row)
+    # Without a label to tell by, `utt1 utt2` is a header unless `utt3` follows, and `spk1 utt1` or `a b` is a trial.
+    if len(row) == 2 and any(map(_numbered, row)):
+        stem = row[0][:-1]
+        return row[1][:-1] == stem and not any(word.rstrip(b"0123456789") == stem for r in others for word in r)
+    return len(row) > 2 or all(len(word) > 1 for word in row)
+
+
+def _numbered(word: bytes) -> bool:
+    return word[-1:].isdigit()

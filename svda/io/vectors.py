@@ -33,6 +33,7 @@ class SessionOptions(Options):
 @dataclass(frozen=True)
 class CohortOptions(Options):
     cohort: str = option("", "A table of other speakers' vectors, for --score-norm")
+    cohort_list: str = option("", "Use only the vectors that this utt2spk lists")
     cohort_size: int = option(5000, "Use at most this many of them, evenly spread", at_least=2)
 
 
@@ -52,9 +53,11 @@ def read_vectors(spec: str, lineage: Lineage) -> Vectors:
     return Vectors(list(entries), _stack(list(entries.values())))
 
 
-def read_spoken(spec: str, lineage: Lineage, most: int | None = None) -> np.ndarray:
+def read_spoken(spec: str, lineage: Lineage, most: int | None = None, listed: str = "") -> np.ndarray:
     """Read unlabelled vectors, without those that have no speech, in an order that does not depend on the file's."""
-    entries = [entry for _, entry in sorted(tables.index(spec, lineage).items())]
+    table = tables.index(spec, lineage)
+    if not (entries := [table[key] for key in sorted(text.read_map(listed) if listed else table) if key in table]):
+        raise InputError(f"{listed} lists none of the utterances in {spec}. Check that they are of the same set.")
     rows = _stack(
         [entries[i] for i in np.linspace(0, len(entries) - 1, min(len(entries), most or len(entries)), dtype=int)]
     )
@@ -68,7 +71,7 @@ def read_cohort(options: CohortOptions, scoring: ScoreOptions, lineage: Lineage)
         return None
     if not options.cohort:
         raise InputError(f"--score-norm={scoring.score_norm} needs --cohort. Give it the training vectors.")
-    return read_spoken(options.cohort, lineage, options.cohort_size)
+    return read_spoken(options.cohort, lineage, options.cohort_size, options.cohort_list)
 
 
 def read_labelled(spec: str, utt2spk: str, lineage: Lineage, utt2session: str = "") -> Labelled:

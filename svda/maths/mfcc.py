@@ -29,7 +29,9 @@ class MfccOptions(Options):
     mel_bank: str = option("kaldi", "Whose mel filters to use", ("kaldi", "librosa"))
     num_mel_bins: int = option(23, "Mel filters", at_least=3, at_most=512)
     low_freq: float = option(20.0, "Lower edge of the filters, in Hz", at_least=0)
-    high_freq: float = option(3700.0, "Upper edge in Hz; 0 or less is an offset from the Nyquist frequency")
+    high_freq: float | None = option(
+        None, "Upper edge in Hz, or from Nyquist if 0 or less; auto is 3700 at 8 kHz, else 0"
+    )
     num_ceps: int = option(20, "Coefficients, including the energy or C0", at_least=1)
     cepstral_lifter: float = option(22.0, "Liftering constant; 0 for none", at_least=0)
     use_energy: bool = option(True, "Put the log energy in place of C0")
@@ -38,6 +40,8 @@ class MfccOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.high_freq is None:
+            object.__setattr__(self, "high_freq", 3700.0 if self.sample_frequency == 8000 else 0.0)
         if self.num_ceps > self.num_mel_bins:
             raise InputError(f"--num-ceps={self.num_ceps} exceeds --num-mel-bins={self.num_mel_bins}. Lower it.")
         if not self.low_freq < self.top <= self.sample_frequency / 2:
@@ -48,7 +52,8 @@ class MfccOptions(Options):
 
     @property
     def top(self) -> float:
-        return self.high_freq if self.high_freq > 0 else self.sample_frequency / 2 + self.high_freq
+        edge = self.high_freq or 0.0
+        return edge if edge > 0 else self.sample_frequency / 2 + edge
 
     @property
     def length(self) -> int:

@@ -43,6 +43,8 @@ def main() -> None:
         if status := subprocess.call(
             ["bash", str(RECIPE / "run.sh"), *arguments], env=inner, stdout=subprocess.DEVNULL
         ):
+            if folder == "held-out":
+                cli.log.error("that was the run for calibration, which lacks the speakers that hold-out.conf takes out")
             sys.exit(status)
     print(f"==== back in {os.path.basename(settings['exp'])}", file=sys.stderr)
 

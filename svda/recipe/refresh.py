@@ -17,8 +17,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from svda import cli, conf
+from svda.errors import InputError
 from svda.io import files
 from svda.jobs import JOB_OPTION_NAMES
+from svda.options import flag
 from svda.recipe.settings import conf_files
 from svda.recipe.stamps import Stamps
 
@@ -41,6 +43,7 @@ def expand(arguments: Sequence[str]) -> list[str]:
 
 def meaning(tool: str, arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """Return the parts of a command that can change its result."""
+    _refuse_overruled(arguments)
     settings, positional = conf.parse(expand(arguments))
     options = {name: str(setting.value) for name, setting in settings.items() if name not in JOB_OPTION_NAMES}
     return [tool, *positional], options
@@ -60,6 +63,15 @@ def refresh(stamps: Stamps, name: str, tool: str, *arguments: str) -> None:
     cli.call(runpy.run_path(tool)["main"], expand(arguments))
     files.before_commit.clear()
     stamps.record(name, command, options, started)
+
+
+def _refuse_overruled(arguments: Sequence[str]) -> None:
+    """A step's own options beat the conf files, where such a line would be ignored in silence."""
+    confs = [word for word in arguments if word.startswith("--conf=")]
+    typed, _ = conf.parse([word for word in arguments if word not in (*confs, "--jobs")])
+    for name, setting in conf.parse(expand(confs))[0].items():
+        if name in typed and name != "strategy":
+            raise InputError(f"{setting.where}the recipe sets {flag(name)} itself. Remove it, or run the tool alone.")
 
 
 def first_stale(stamps: Stamps, plan: str) -> str:

@@ -24,6 +24,8 @@ CORPORA = ("synthetic", "librispeech", "folders", "voxceleb1", "sre10")
 STRATEGIES = ("weighted-ovo", "ovo", "ovr")
 COMPARED = ("lda", *(f"svda-{strategy}" for strategy in STRATEGIES), "none", "nda")
 RECORD = "settings.json"
+SYSTEM_OPTIONS = ("projection", "strategy")
+REMEMBERED = (*SYSTEM_OPTIONS, "durations", "backend_gender", "sweep_dims", "sweep_costs", "calibrate", "fuse")
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class RunOptions(Options):
     data: str = option("", "A folder of Kaldi data directories: train, enroll, test and, optionally, backend and adapt")
     corpus: str = option("synthetic", "A corpus to prepare, without --data", CORPORA)
     corpus_dir: str = option("", "Where that corpus is")
-    exp: str = option("exp", "The experiment's folder; it remembers its data")
+    exp: str = option("exp", "The experiment's folder; it remembers its data and --conf")
     conf: str = option("", "A folder, or a name in conf/, whose options replace the defaults; may be repeated")
     stage: int | None = option(None, "Rerun from this stage, stale or not", at_least=0, at_most=8)
     stop_stage: int = option(8, "Stop after this stage", at_least=0, at_most=8)
@@ -62,18 +64,20 @@ def settle(arguments: Sequence[str]) -> dict[str, str]:
     conf.refuse_unknown(typed, known)
     first = conf.build(RunOptions, typed)
     earlier = _remembered(first.exp)
-    overlays = [_overlay(name) for name in _all_confs(arguments)]
-    if not overlays and first.stage:  # a rerun of later stages goes on with the same experiment
-        overlays = [_overlay(name) for name in earlier.get("conf", [])]
+    source, confs = ("data", "corpus", "corpus_dir"), _all_confs(arguments)
+    # Naming neither, or starting at a later stage, goes on with the same experiment.
+    if not confs and (first.stage or not typed.keys() & source) and (confs := earlier.get("conf", [])):
+        cli.log.info("keeping this experiment's --conf %s; --conf default drops it", " and ".join(confs))
+    overlays = [_overlay(name) for name in confs if name != "default"]
 
     def read(name: str) -> dict[str, conf.Setting]:
         return conf.parse([f"--config={path}" for path in conf_files(name, overlays)])[0]
 
     from_files = {name: setting for name, setting in read("svda").items() if name == "strategy"} | read("run")
     conf.refuse_unknown(from_files, known)
-    if first.stage and "calibrate" not in from_files and earlier.get("calibrate"):
-        from_files["calibrate"] = conf.Setting(earlier["calibrate"], "")
-    source = ("data", "corpus", "corpus_dir")
+    if first.stage:  # stage 5 is where the conf files choose another system
+        kept = [name for name in earlier.get("typed", {}) if first.stage > 5 or name not in SYSTEM_OPTIONS]
+        typed = {name: conf.Setting(earlier["typed"][name], "") for name in kept} | typed
     if typed.keys() & source:
         from_files = {name: setting for name, setting in from_files.items() if name not in source}
     elif not from_files.keys() & source:
@@ -87,6 +91,7 @@ def settle(arguments: Sequence[str]) -> dict[str, str]:
     values = {name: spell(value) for name, value in dataclasses.asdict(options).items()}
     values |= {name: os.path.abspath(values[name]) for name in ("exp", "data", "corpus_dir") if values[name]}
     values |= {"corpus": "" if options.data else options.corpus, "conf": json.dumps(overlays)}
+    values["typed"] = json.dumps({name: typed[name].value for name in REMEMBERED if name in typed})
     for part in options.fuse:
         if not re.fullmatch(r"[\w-]+", part) or not any(Path(overlay, part).is_dir() for overlay in overlays):
             raise InputError(f"--fuse: no --conf folder has a folder '{part}'. Make one, with that system's options.")
@@ -111,7 +116,8 @@ def _check(options: RunOptions, names_corpus: bool) -> None:
     for folder in filter(None, (options.data, options.corpus_dir)):
         if not options.stage and not os.path.isdir(folder):
             raise InputError(f"{folder} is not a folder. Check the path.")
-        if Path(folder).resolve() == exp or Path(folder).resolve().is_relative_to(exp / "data"):
+        place = Path(folder).resolve()
+        if exp in (place, place / "train", place / "enroll", place / "test") or place.is_relative_to(exp / "data"):
             raise InputError(f"the experiment in {options.exp} would write inside {folder}. Choose another --exp.")
 
 

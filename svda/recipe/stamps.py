@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from svda import PACKAGE, RECIPE, fingerprints
+from svda.conf import Setting
 from svda.io import files
 
 
@@ -99,6 +100,11 @@ class Stamps:
     def _actual(self, portable: str) -> str:
         name = portable.partition("/")[0] + "/"
         return self._roots[name] + portable[len(name) :] if name in self._roots else portable
+
+
+def as_settings(options: Mapping[str, str]) -> dict[str, Setting]:
+    """Return a stamp's options in the form that `conf.build` takes."""
+    return {name: Setting(None if value == "None" else value, "") for name, value in options.items()}
 
 
 def _load(path: Path) -> dict[str, Any]:

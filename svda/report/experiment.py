@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from svda import conf
 from svda.io import files, tables, text
+from svda.io.audio import AudioOptions
 from svda.io.lineage import Lineage, read_notes
 from svda.io.speech import count_speech
 from svda.io.trials import Trials
 from svda.io.vectors import read_vectors
 from svda.maths.projection import has_speech
 from svda.options import Options, option, spell
-from svda.recipe.stamps import Stamps
+from svda.recipe.stamps import Stamps, as_settings
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,8 @@ class Experiment:
         return Stamps(str(self.models)).options()
 
     @property
-    def channel(self) -> int:
-        return int(self.settings.get("features-test", {}).get("channel", -1))
+    def audio_options(self) -> AudioOptions:
+        return conf.build(AudioOptions, as_settings(self.settings.get("features-test", {})))
 
     @cached_property
     def has_frames(self) -> bool:

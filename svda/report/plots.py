@@ -154,11 +154,9 @@ def _speech(experiment: Experiment) -> "Figure":
         cuts = str(folder / "segments") if (folder / "segments").exists() else ""
         segment = next(segment for segment in audio.read_segments(f"scp:{folder}/wav.scp", cuts) if segment.key == key)
         rate = facts["sample_frequency"]
-        front_end, channel = MfccOptions(sample_frequency=rate, high_freq=facts["high_freq"]), experiment.channel
+        front_end = MfccOptions(sample_frequency=rate, high_freq=facts["high_freq"])
         with audio.open_recording(segment.recording) as sound:
-            signal = next(audio.samples(sound, segment, front_end, audio.AudioOptions(channel)))[
-                : int(times[-1] * rate)
-            ]
+            signal = next(audio.samples(sound, segment, front_end, experiment.audio_options))[: int(times[-1] * rate)]
         with np.errstate(divide="ignore"):
             *_, image = axes.specgram(signal, NFFT=256, Fs=rate, noverlap=192, cmap="Greys")
         image.set_clim(image.get_clim()[1] - 70, None)

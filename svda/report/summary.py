@@ -49,7 +49,10 @@ def cautions(results: Sequence[Result]) -> Iterator[str]:
         yield f"{condition.neutral} trials have a side without speech. They score 0, and are counted."
     if short := {r.scoring.duration: r.short_tests for r in results if r.short_tests}:
         yield "Tests kept whole, as shorter than the cut: " + ", ".join(f"{n} at {s} s" for s, n in short.items()) + "."
-    intervals = [r.from_lda[0].interval for r in results if r.from_lda and r.from_lda[0].interval]
+    reduced = [r for r in results if r.scoring.setting != "no-reduction"]
+    if len(reduced) < len(results):
+        yield "Without reduction, methods with the same within-class scatter differ by a rotation, and score the same."
+    intervals = [r.from_lda[0].interval for r in reduced if r.from_lda and r.from_lda[0].interval]
     if len(intervals) > 1:
         clear = sum(interval.excludes_zero for interval in intervals)
         yield f"{clear} of {len(intervals)} intervals on the EER exclude zero; by chance, up to 1 in 20 would."

@@ -12,7 +12,7 @@ from svda import progress
 from svda.errors import InputError, examples
 from svda.io import audio, files, tables
 from svda.io.audio import AudioOptions, Segment
-from svda.io.datadir import DataDir, read_data_dir, trial_lists
+from svda.io.datadir import EMBEDDINGS, DataDir, choose_sources, read_data_dir, trial_lists
 from svda.io.speech import count_speech
 from svda.io.trials import read_trials, require_both_kinds
 from svda.maths import cores
@@ -37,17 +37,19 @@ class Problems(list[str]):
 
 def check_data(root: Path, mfcc: MfccOptions, options: AudioOptions) -> dict[str, DataDir]:
     """Return the sets by name, or list every problem and stop."""
-    problems, sets = Problems(), {}
-    for name in ("train", "backend", "adapt", "test", "enroll"):
-        if name not in ("backend", "adapt") or files.exists(f"{files.watch(root)}/{name}"):
-            read = partial(read_data_dir, root / name, problems.append, needs_speakers=name in ("train", "backend"))
-            if data := problems.attempt(read):
-                sets[name] = data
-    if len({"embeddings" in data.tables for data in sets.values() if data.utt2spk}) > 1:
-        problems.append(f"{root}: only some sets have embeddings. Give them for every set, or for none.")
+    problems, sets, sources = Problems(), {}, choose_sources(root)
+    for name, source in sources.items():
+        read = partial(read_data_dir, root / name, source, problems.append, name in ("train", "backend"))
+        if data := problems.attempt(read):
+            sets[name] = data
+    _check_sources(root, sources, problems)
+    widths: dict[int, str] = {}
     for name, data in sets.items():
         if not owner(name, sets):
-            _check_contents(data, mfcc, options, problems)
+            widths |= _check_contents(data, mfcc, options, problems)
+    if len(widths) > 1:
+        found = ", but ".join(f"{where} has {width}" for width, where in list(widths.items())[:2])
+        problems.append(f"the sizes differ: {found} columns. Make all the sets in one way.")
     if (backend := sets.get("backend", sets.get("train"))) and backend.utt2spk:
         speakers = len(set(backend.utt2spk.values()))
         if speakers < 2:
@@ -58,16 +60,18 @@ def check_data(root: Path, mfcc: MfccOptions, options: AudioOptions) -> dict[str
             )
     if not (lists := trial_lists(root / "test")):
         problems.append(f"{root}/test/trials is missing. Write one, with lines such as 'speaker utterance target'.")
+    if others := [path.name for path in sorted(root.glob("test/trials*")) if path not in lists]:
+        log.warning("warning: only lists named trials or trials-NAME are scored, so not %s", examples(others))
     for path in lists:
         problems.attempt(partial(_check_trials, path, sets, problems))
 
     if problems:
-        *others, last = dict.fromkeys(problems)
-        if not others:
+        *earlier, last = dict.fromkeys(problems)
+        if not earlier:
             raise InputError(last)
-        for problem in (*others, last):
+        for problem in (*earlier, last):
             log.error("error: %s", problem)
-        raise InputError(f"{root} has the {len(others) + 1} problems above. Correct them and run again.")
+        raise InputError(f"{root} has the {len(earlier) + 1} problems above. Correct them and run again.")
     _warn_of_overlap(sets)
     return sets
 
@@ -78,7 +82,23 @@ def owner(name: str, sets: Mapping[str, DataDir]) -> str | None:
     return other if other in sets and sets[name].is_part_of(sets[other]) else None
 
 
-def _check_contents(data: DataDir, mfcc: MfccOptions, options: AudioOptions, problems: Problems) -> None:
+def _check_sources(root: Path, sources: Mapping[str, str], problems: Problems) -> None:
+    used = set(sources.values()) - {""}
+    listed = ", ".join(f"{name}/{source}" for name, source in sources.items() if source)
+    if len(used) > 1 and used.intersection(EMBEDDINGS):
+        problems.append(f"{root}: only some sets have embeddings of one name ({listed}). Give them for every set.")
+    elif len(used) > 1:
+        log.warning(
+            "warning: mixing %s. The results are wrong unless mfcc.conf is how those features were made", listed
+        )
+    elif used - {"wav.scp"}:
+        log.info("starting from %s, so no audio is read and mfcc.conf does not apply", *used)
+
+
+def _check_contents(data: DataDir, mfcc: MfccOptions, options: AudioOptions, problems: Problems) -> dict[int, str]:
+    """Return the widths of the features or embeddings, each with a place that has it."""
+    widths = {mfcc.num_ceps: f"{data.path}/wav.scp, by --num-ceps,"} if data.segments else {}
+
     def check_audio(segments: list[Segment]) -> None:
         with audio.open_recording(segments[0].recording) as sound:
             for segment in segments:
@@ -91,9 +111,11 @@ def _check_contents(data: DataDir, mfcc: MfccOptions, options: AudioOptions, pro
 
     def check_entry(key: str) -> None:
         if "embeddings" in data.tables:
-            tables.load(data.tables["embeddings"][key], ndim=1)
+            widths.setdefault(len(tables.load(entry := data.tables["embeddings"][key], ndim=1)), entry.where)
             return
-        frames = len(tables.load(data.tables["feats"][key], ndim=2))
+        frames, width = tables.load(entry := data.tables["feats"][key], ndim=2).shape
+        if frames:
+            widths.setdefault(width, entry.where)
         if vad := data.tables.get("vad", {}).get(key):
             next(count_speech([vad]))
             if len(tables.load(vad, ndim=1)) != frames:
@@ -111,6 +133,7 @@ def _check_contents(data: DataDir, mfcc: MfccOptions, options: AudioOptions, pro
     done = cores.imap(lambda block: [problems.attempt(check) for check in todo[block]], blocks)
     list(progress.bar(done, f"checking {data.path.name}", len(blocks)))
     problems[known:] = sorted(problems[known:])
+    return widths
 
 
 def _check_trials(path: Path, sets: Mapping[str, DataDir], problems: Problems) -> None:

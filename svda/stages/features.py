@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svda.io import audio
+from svda.errors import InputError
+from svda.io import audio, tables
 from svda.io.audio import AudioOptions, Segment
 from svda.maths import cores
 from svda.maths.mfcc import MfccOptions, VadOptions, compute_mfcc, compute_vad
@@ -27,6 +28,7 @@ class FrontEnd:
     mfcc: MfccOptions
     vad: VadOptions
     audio: AudioOptions
+    permissive: bool = False
 
     def __call__(self, recordings: Sequence[list[Segment]]) -> Iterator[Features]:
         """Yield the features of each recording's segments, in order."""
@@ -38,9 +40,15 @@ class FrontEnd:
             yield from done
 
     def of_recording(self, segments: list[Segment]) -> list[Features]:
-        with audio.open_recording(segments[0].recording) as sound:
-            signals = (audio.samples(sound, segment, self.mfcc, self.audio) for segment in segments)
-            return [self.of_signal(segment.key, signal) for segment, signal in zip(segments, signals)]
+        try:
+            with audio.open_recording(segments[0].recording) as sound:
+                signals = (audio.samples(sound, segment, self.mfcc, self.audio) for segment in segments)
+                return [self.of_signal(segment.key, signal) for segment, signal in zip(segments, signals)]
+        except InputError as error:
+            if not self.permissive:
+                raise
+            tables.note_skipped(error)
+            return []
 
     def of_signal(self, key: str, signal: Iterator[np.ndarray]) -> Features:
         # The seed comes from the sound, not its name, so a recording has the same features under any key.

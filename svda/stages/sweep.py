@@ -23,6 +23,7 @@ class SweepOptions(Options):
     systems: tuple[str, ...] = option(("lda", *(f"svda-{name}" for name in STRATEGIES)), "Systems to vary")
     dims: tuple[int, ...] = option((), "Dimensions to try; no reduction is always tried", at_least=1)
     costs: tuple[float, ...] = option((), "SVM costs to try; by default --cost", above=0, at_most=1e6)
+    adapt_to: str = option("", "A table of unlabelled vectors to adapt each PLDA to")
 
 
 class Variant(NamedTuple):
