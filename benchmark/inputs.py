@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from svda.io import tables, text
-from svda.io.lineage import Lineage
+from svda.io import text
+from svda.io.codec import Writer
 
 
 def cut_speech(data: Path, folder: Path, seconds: int, count: int) -> None:
@@ -35,9 +35,12 @@ def speakers(folder: Path, count: int, vectors: int, dim: int) -> list[str]:
         (vectors, dim)
     )
     keys = [f"s{owner:05d}-{row:06d}" for row, owner in enumerate(owners)]
-    with tables.writer(f"ark:{folder}/vectors.ark", Lineage()) as write:
+    with (folder / "vectors.ark").open("wb") as stream:  # a table's writer would wait for the end of the command
+        writer = Writer(stream, binary=True)
         for key, row in zip(keys, rows.astype(np.float32)):
-            write(key, row)
+            writer.token(key)
+            writer.begin()
+            writer.array(row)
     text.write_table(folder / "utt2spk", ((key, key[:6]) for key in keys))
     groups = np.split(keys, np.flatnonzero(np.diff(owners)) + 1)
     text.write_table(folder / "spk2utt", ((group[0][:6], " ".join(group)) for group in groups))

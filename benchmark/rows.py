@@ -71,16 +71,15 @@ class Bench:
             "svda": f"dim={kept}",
         }.items():
             (conf / f"{name}.conf").write_text(f"--{line}\n")
-        for projection in ("lda", "svda"):
-            shutil.rmtree(exp := self.work / "exp", ignore_errors=True)
-            ours = self.run(
-                RECIPE / "run.sh", f"--data={self.data}", f"--exp={exp}", f"--conf={conf}", f"--projection={projection}"
-            )
+        runs = {projection: (f"--conf={conf}", f"--projection={projection}") for projection in ("lda", "svda")}
+        for name, options in (runs | {"best": ("--conf=best",)} if self.shrink == 1 else runs).items():
+            shutil.rmtree(exp := self.work / f"exp-{name}", ignore_errors=True)
+            ours = self.run(RECIPE / "run.sh", f"--data={self.data}", f"--exp={exp}", *options)
             eers = (
                 (self.work / "small/eer").read_text().strip(),
                 (exp / "results.tsv").read_text().splitlines()[1].split("\t")[2],
             )
-            yield Row(f"The whole recipe, {projection}", whole, ours, note="EER {} and {:.5}".format(*eers))
+            yield Row(f"The whole recipe, {name}", whole, ours, note="EER {} and {:.5}".format(*eers))
 
         ours, speech, frames = self.features("train", self.data / "train/wav.scp")
         yield Row("compute-mfcc with VAD", mfcc, ours)
