@@ -5,6 +5,7 @@ Only these forms are read: an entry is never unpickled, and no size is trusted b
 
 import io
 import math
+import re
 import struct
 from typing import IO, NoReturn
 
@@ -14,7 +15,8 @@ from svda.errors import InputError
 
 _BLANKS = b" \t\r\n"
 _LONGEST_TOKEN = 4096
-_FLOATS: dict[str, np.dtype] = {"F": np.dtype("<f4"), "D": np.dtype("<f8")}
+_FLOATS: dict[bytes, np.dtype] = {b"F": np.dtype("<f4"), b"D": np.dtype("<f8")}
+_PLAIN = re.compile(rb"([FD])(?:([VP]) \x04(....)|M \x04(....)\x04(....))", re.DOTALL)  # a type and its sizes
 
 
 class Reader:
@@ -79,19 +81,21 @@ class Reader:
         """Read a vector, a matrix or a number. A packed matrix comes as the vector of its lower triangle's rows."""
         if not self.binary:
             return self._text_array(skip)
-        start, head = self.stream.tell(), self.stream.read(3)
+        head = self.stream.read(13)
+        if plain := _PLAIN.match(head):
+            self.stream.seek(plain.end() - len(head), io.SEEK_CUR)
+            rows, kind = int.from_bytes(plain[3] or plain[4], "little"), _FLOATS[plain[1]]
+            length = rows * (rows + 1) // 2 if plain[2] == b"P" else rows
+            shape = (length,) if plain[2] else (rows, int.from_bytes(plain[5], "little"))
+            data = self.take(math.prod(shape) * kind.itemsize, skip)
+            return np.empty(0) if skip else np.ndarray(shape, kind, data)
+        start, head = self.stream.seek(-len(head), io.SEEK_CUR), self.stream.read(3)
         if head[:1] in (b"\4", b"\x08"):
             self.stream.seek(start)
             return np.array(self._binary_number("<i" if head[0] == 4 else "<d"))
         if head.startswith(b"CM"):
             return self._compressed(start, head, skip)
-        kind = head.decode("ascii", "replace")
-        if len(kind) < 3 or kind[0] not in _FLOATS or kind[1:] not in ("V ", "M ", "P "):
-            self.fail("is cut short" if len(kind) < 3 else "is not a Kaldi vector or matrix")
-        rows = self.count()
-        shape = (rows, self.count()) if kind[1] == "M" else (rows if kind[1] == "V" else rows * (rows + 1) // 2,)
-        data = self.take(math.prod(shape) * _FLOATS[kind[0]].itemsize, skip)
-        return np.empty(0) if skip else np.frombuffer(data, _FLOATS[kind[0]]).reshape(shape)
+        self.fail("is cut short" if self.size - start < 13 else "is not a Kaldi vector or matrix")
 
     def take(self, length: int, skip: bool = False) -> bytearray:
         if not 0 <= length <= self.size - self.stream.tell():

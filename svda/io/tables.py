@@ -159,7 +159,7 @@ def _read(reader: Reader, entry: Entry, ndim: int) -> np.ndarray:
                     f"{entry.where} asks for [{span}] of an entry of shape {array.shape}. Correct the range."
                 )
             array = array[(slice(None),) * axis + (slice(first, last + 1),)]
-    if array.size and not -1e18 < array.min() <= array.max() < 1e18:  # beyond this, float32 squares overflow
+    if not 0 <= np.vdot(array, array) < 1e36:  # beyond this, float32 sums of squares overflow
         raise InputError(f"{entry.where} holds NaN, infinity or a value beyond 1e18. Make it again, or remove it.")
     return array
 
