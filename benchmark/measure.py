@@ -58,7 +58,7 @@ def _resident(pid: int) -> int:
 def product_peak(size: int = 3072) -> float:
     """Return the float32 operations a second of large products on all cores."""
     matrix, times = np.ones((size, size), np.float32), []
-    for _ in range(5):
+    for _ in range(40):  # a shared machine has slow spells
         started = time.perf_counter()
         cores.each(lambda _: matrix @ matrix, cores.count(), step=1)
         times.append(time.perf_counter() - started)

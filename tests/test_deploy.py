@@ -137,7 +137,10 @@ def test_bad_audio_and_damaged_models_are_refused(finished, model):
 
 
 def test_a_fusion_is_calibrated_on_held_out_speakers_and_packs_whole():
-    confs = {"run": "--fuse=one,two --projection=none", "plda": "--model-sessions --between-shrinkage=0.5"}
+    confs = {
+        "run": "--fuse=one,two --parts-at-once=2 --projection=none",
+        "plda": "--model-sessions --between-shrinkage=0.5",
+    }
     write_conf("mine", **TINY | confs)
     write_conf("mine/one", align="--posterior-scale=0.5", score="--score-norm=as-norm --cohort-top=20")
     write_conf("mine/two", mfcc="--num-ceps=12 --frame-length=40", ubm="--delta-order=1")

@@ -45,6 +45,7 @@ class RunOptions(Options):
     sweep_costs: tuple[float, ...] = option((), "Also score full-length tests at these SVM costs", above=0)
     calibrate: bool = option(False, "Make the scores log-likelihood ratios, by a second run with speakers held out")
     fuse: tuple[str, ...] = option((), "Fuse and calibrate one experiment for each of these folders inside --conf")
+    parts_at_once: int = option(1, "Parts of a fusion to run together: faster if they are small", at_least=1)
     nj: int | None = option(None, "Threads here, or jobs with --cmd; auto is one per core", at_least=1)
     cmd: str = option("", "Run heavy stages as jobs: 'slurm', or a Kaldi launcher such as 'queue.pl --mem 4G'")
 
