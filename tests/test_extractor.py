@@ -7,7 +7,7 @@ from scipy.stats import multivariate_normal
 from support import read_ark, refused, stacked, tool, write, write_ark
 
 from svda.io.lineage import read_notes
-from svda.maths import cores, tv
+from svda.maths import blas, cores, tv
 from svda.maths.gmm import Gmm
 from svda.maths.ivector import Batch
 from svda.maths.moments import moments
@@ -128,3 +128,13 @@ def test_the_models_own_frame_settings_are_used(training):
     tool("train-tv", "--ivector-dim=5", "--num-iters=1", "u", *training, "ie")
     tool("extract-ivectors", "u", "ie", *training, "ark:ivectors")
     assert stacked("ark:ivectors").shape == (120, 5)
+
+
+@pytest.mark.parametrize("size", [1, 128, 129, 301])
+def test_inversion_by_halves(size):
+    rows = np.random.default_rng(size).standard_normal((size, 2 * size))
+    exact = rows @ rows.T / size + np.eye(size)
+    matrix = exact.astype(np.float32)
+    blas.factor(matrix)
+    blas.invert(matrix)
+    np.testing.assert_allclose(np.triu(matrix), np.triu(np.linalg.inv(exact)), atol=1e-5)

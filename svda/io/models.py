@@ -232,7 +232,7 @@ def _array(reader: Reader, *shape: int | None) -> np.ndarray:
         array = array.ravel()  # as text, a packed 1 x 1 matrix looks like any other
     if array.ndim != len(shape) or not array.size or any(n not in (None, m) for n, m in zip(shape, array.shape)):
         reader.fail(f"has an array of the unexpected shape {array.shape}")
-    if not -1e18 < array.min() <= array.max() < 1e18:
+    if not np.vdot(array, array) < 1e36:
         reader.fail("holds NaN, infinity or a value beyond 1e18")
     return array.astype(np.float64, copy=False)
 

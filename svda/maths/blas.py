@@ -73,7 +73,21 @@ def solve(factored: np.ndarray, rows: np.ndarray) -> None:
 
 def invert(factored: np.ndarray) -> None:
     """Replace a Cholesky factor by the inverse of the matrix that it came from."""
-    _lapack("spotri", len(factored), factored, len(factored))
+    _invert_triangle(factored, len(factored))
+    _lapack("slauum", len(factored), factored, len(factored))
+
+
+def _invert_triangle(block: np.ndarray, stride: int) -> None:
+    """Invert by halves, which leaves most of the work to products: OpenBLAS's own routine is half as fast."""
+    size, half = len(block), len(block) // 2
+    if size <= 128:
+        _lapack("strtri", b"N", size, block, stride)
+        return
+    for side, sign, part in ((b"R", 1.0, block[:half, :half]), (b"L", -1.0, block[half:, half:])):
+        _invert_triangle(part, stride)
+        _call(
+            "blas", "strmm", side, b"L", b"N", b"N", size - half, half, sign, part, stride, block[:half, half:], stride
+        )
 
 
 @compiled
