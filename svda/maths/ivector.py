@@ -63,7 +63,7 @@ class Batch:
         means, dim = self.extractor.means, self.ivectors.shape[1]
         linear, quadratic = self.extractor.tables
         prior_mean = np.float32(self.extractor.offset) * np.eye(1, dim, dtype=np.float32)[0]
-        gains = np.zeros(length)
+        pivots = np.empty_like(self.ivectors)
 
         def gather(u: int) -> None:
             counts, self.sums[u] = np.zeros(len(means)), 0
@@ -71,19 +71,20 @@ class Batch:
             self.counts[u] = counts
 
         def solve(u: int) -> None:
-            precision, evidence = blas.unpack(self.packed[u], dim, 1.0), self.ivectors[u].astype(np.float64)
+            precision = blas.unpack(self.packed[u], dim, 1.0)
             blas.factor(precision)
+            pivots[u] = precision.diagonal()
             blas.solve(precision, self.ivectors[u])  # Eq. (2)
             if with_moments:
-                gains[u] = evidence @ self.ivectors[u] / 2 - np.log(precision.diagonal(), dtype=np.float64).sum()
                 blas.invert(precision)
                 blas.pack(precision, self.ivectors[u] + prior_mean, self.packed[u])
 
         cores.each(gather, length, step=4)
         blas.add_product(self.ivectors, self.sums, linear, keep=0.0)
         blas.add_product(self.packed, self.counts, quadratic, keep=0.0)
+        evidence = self.ivectors.astype(np.float64)
         cores.each(solve, length)
-        return float(gains.sum())
+        return float(np.vdot(evidence, self.ivectors) / 2 - np.log(pivots, dtype=np.float64).sum())
 
 
 def extraction_bytes(count: int, size: int, dim: int) -> int:
