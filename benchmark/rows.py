@@ -110,8 +110,11 @@ class Bench:
             self.kaldi("ubm", "large", size),
             self.tool("train-ubm", f"--num-gauss={size}", *speech, model),
         )
-        ours = self.tool("align-frames", model, *speech, post)
-        yield Row(f"align-frames, {size}", self.kaldi("align", "large", "train"), ours, _aligning(size, frames))
+        theirs, ours = self.kaldi("align", "large", "train"), self.tool("align-frames", model, *speech, post)
+        yield Row(f"align-frames, {size}", theirs, ours, _aligning(size, frames))
+        yield Row(
+            "The same in two levels", theirs, self.tool("align-frames", "--search-groups=16", model, *speech, post)
+        )
 
         for name, seconds, count in (("train", 10, 1024 // self.shrink), ("long", 150, 128 // self.shrink)):
             inputs.cut_speech(self.data, self.work / "cut" / name, seconds, count)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.special import logsumexp
-from scipy.stats import multivariate_normal
+from scipy.stats import multivariate_normal, norm
 from support import refused, tool, write_ark
 
 from svda.io import models
@@ -9,6 +9,7 @@ from svda.io.lineage import Lineage, read_notes
 from svda.maths import ubm
 from svda.maths.gmm import AlignOptions, Gmm, align, select_gaussians
 from svda.maths.moments import moments
+from svda.maths.selection import select
 
 RAW = ("--delta-order=0", "--cmn-window=0")
 
@@ -50,7 +51,7 @@ def stored(frames):
 def test_selection_finds_the_best_gaussians(count, wanted):
     full = random_gmm(count, 4)
     gmm, frames = Gmm(full.weights, full.means, full.variances), draw(full, 600)
-    chosen, scores = select_gaussians(gmm, frames, wanted)
+    chosen, scores = select_gaussians(gmm, frames, AlignOptions(wanted))
     expected = log_densities(gmm, frames)
     np.testing.assert_allclose(np.sort(scores), np.sort(expected)[:, -wanted:], rtol=1e-4, atol=1e-3)
     np.testing.assert_allclose(np.take_along_axis(expected, chosen, axis=1), scores, rtol=1e-4, atol=1e-3)
@@ -58,7 +59,7 @@ def test_selection_finds_the_best_gaussians(count, wanted):
 
 def test_selection_among_equal_gaussians_picks_each_once():
     chosen, _ = select_gaussians(
-        Gmm(np.full(200, 0.005), np.zeros((200, 2)), np.ones((200, 2))), np.ones((3, 2), np.float32), 20
+        Gmm(np.full(200, 0.005), np.zeros((200, 2)), np.ones((200, 2))), np.ones((3, 2), np.float32), AlignOptions(20)
     )
     assert all(len(set(row)) == 20 and max(row) < 200 for row in chosen)
 
@@ -139,3 +140,19 @@ def test_constant_and_repeated_columns_meet_the_floor():
 def test_too_few_frames_are_refused():
     with refused("--num-gauss=512 needs at least 5120 frames of speech, and there are 400"):
         tool("train-ubm", *stored(draw(random_gmm(2, 3), 400)), "final.ubm")
+
+
+@pytest.mark.parametrize("count", [200, 256])
+def test_the_search_in_two_levels_is_exact_within_its_groups(count):
+    random = np.random.default_rng(count)
+    gmm = Gmm(np.full(count, 1 / count), random.normal(0, 3, (count, 4)), random.uniform(0.5, 2, (count, 4)))
+    frames = random.normal(0, 3, (1500, 4)).astype(np.float32)
+    densities = norm.logpdf(frames[:, None], gmm.means, np.sqrt(gmm.covariances)).sum(axis=2) - np.log(count)
+    chosen, scores = select_gaussians(gmm, frames, AlignOptions(num_gselect=5, search_groups=3))
+    shortlists = gmm.groups.members[select(gmm.groups.terms, frames, 4)[0]].reshape(len(frames), -1)
+    best = np.sort(np.take_along_axis(np.pad(densities, ((0, 0), (0, 1)), constant_values=-np.inf), shortlists, 1))[
+        :, -5:
+    ]
+    np.testing.assert_allclose(np.sort(scores), best, atol=1e-3)
+    np.testing.assert_allclose(np.take_along_axis(densities, chosen, 1), scores, atol=1e-3)
+    assert np.mean((chosen == densities.argmax(axis=1)[:, None]).any(axis=1)) > 0.97

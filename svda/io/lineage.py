@@ -66,7 +66,7 @@ class Lineage:
 
     def forget_pruning(self) -> None:
         """An extractor and its i-vectors are not tied to how the posteriors were pruned."""
-        del self.facts["num_gselect"], self.facts["min_post"]
+        del self.facts["num_gselect"], self.facts["min_post"], self.facts["search_groups"]
 
     def frames_in(self, seconds: float) -> int:
         return max(1, round(1000 * seconds / self.facts.get("frame_shift", 10)))

@@ -10,10 +10,17 @@ import numpy as np
 
 from svda.maths import cores
 from svda.maths.cores import compiled
+from svda.maths.selection import (
+    GROUP,
+    LANES,
+    NEVER,
+    Groups,
+    group_by_gaussian,
+    neighbours_together,
+    select,
+    select_in_groups,
+)
 from svda.options import Options, option
-
-LANES = 64  # Gaussians are scanned as rows of this many
-NEVER = -1e30  # the score of a place that holds no Gaussian
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,9 @@ class AlignOptions(Options):
     min_post: float = option(0.025, "Posteriors under this are dropped and the rest rescaled", at_least=0, below=1)
     posterior_scale: float = option(
         1.0, "Each frame's weight; under 1 allows for frames not being independent", above=0
+    )
+    search_groups: int = option(
+        0, "Search only each frame's best this many groups of 32 Gaussians; 0 for all", at_least=0
     )
 
 
@@ -64,6 +74,18 @@ class Gmm:
         return terms
 
     @cached_property
+    def groups(self) -> Groups:
+        count = len(self.weights)
+        order = neighbours_together(self.means / np.sqrt(self.weights @ self.variances))
+        members = np.append(order, np.full(-count % GROUP, count)).reshape(-1, GROUP).astype(np.int32)
+        weights, first, second = (
+            np.add.reduceat((self.weights[:, None] * moment)[order], range(0, count, GROUP))
+            for moment in (1, self.means, self.variances + self.means**2)
+        )
+        merged = Gmm(weights[:, 0], first / weights, second / weights - (first / weights) ** 2)
+        return Groups(members, merged.diagonal_terms, self.diagonal_terms[:, members].swapaxes(0, 1).copy())
+
+    @cached_property
     def full_terms(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The means, the matrices that whiten a centred row, and the log peaks."""
         lower = np.linalg.cholesky(self.covariances)
@@ -77,7 +99,7 @@ def align(gmm: Gmm, frames: np.ndarray, options: AlignOptions) -> tuple[np.ndarr
     parts, log_likelihood = [np.empty((0, 3), np.float32)], 0.0
     blocks = max(1, round(len(frames) / 8192))
     for block in cores.slices(len(frames), len(frames) // blocks + 1):
-        chosen, scores = select_gaussians(gmm, frames[block], min(options.num_gselect, len(gmm.weights)))
+        chosen, scores = select_gaussians(gmm, frames[block], options)
         if gmm.is_full:
             order, bounds = group_by_gaussian(chosen.ravel(), len(gmm.weights))
             _score_in_full(frames[block], order, bounds, *gmm.full_terms, scores)
@@ -88,73 +110,12 @@ def align(gmm: Gmm, frames: np.ndarray, options: AlignOptions) -> tuple[np.ndarr
     return np.concatenate(parts), log_likelihood
 
 
-def select_gaussians(gmm: Gmm, frames: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return each frame's `count` likeliest diagonalised components, and their log-likelihoods."""
-    terms, size = gmm.diagonal_terms, frames.shape[1]
-    chosen, best = np.empty((len(frames), count), np.int32), np.empty((len(frames), count), np.float32)
-    step = 512
-    powers, scores = np.ones((step, len(terms)), np.float32), np.empty((step, terms.shape[1]), np.float32)
-    for block in cores.slices(len(frames), step):
-        rows = block.stop - block.start
-        powers[:rows, :size] = frames[block]
-        np.square(frames[block], out=powers[:rows, size:-1])
-        np.matmul(powers[:rows], terms, out=scores[:rows])
-        _keep_best(scores[:rows].reshape(rows, -1, LANES), chosen[block], best[block])
-    return chosen, best
-
-
-@compiled
-def _keep_best(scores: np.ndarray, chosen: np.ndarray, best: np.ndarray) -> None:
-    """Find the n best without sorting: the nth best lane maximum is a floor that few other scores pass."""
-    length, rows, _ = scores.shape
-    wanted = chosen.shape[1]
-    peaks, ranks, lanes = np.empty(LANES, np.float32), np.empty(LANES, np.int32), np.empty(LANES + 1, np.uint32)
-    values, places = np.empty(rows * LANES + 1, np.float32), np.empty(rows * LANES + 1, np.int32)
-    for t in range(length):
-        for lane in range(LANES):
-            peaks[lane], ranks[lane] = NEVER, 0
-        for row in range(rows):
-            for lane in range(LANES):
-                peaks[lane] = max(peaks[lane], scores[t, row, lane])
-        for other in range(LANES):
-            peak = peaks[other]
-            for lane in range(LANES):
-                ranks[lane] += np.int32(peak > peaks[lane])
-        floor, good = np.float32(-NEVER), np.uint64(0)
-        for lane in range(LANES):
-            lanes[good] = lane
-            good += np.uint64(ranks[lane] < wanted)
-        for i in range(good):
-            floor = min(floor, peaks[lanes[i]])
-        if wanted > LANES:
-            floor = np.float32(NEVER)
-        found = np.uint64(0)
-        for i in range(good):
-            for row in range(rows):
-                value = scores[t, row, lanes[i]]
-                values[found], places[found] = value, row * LANES + lanes[i]
-                found += np.uint64(value >= floor)
-        for last in range(np.int64(found) - 1, wanted - 1, -1):
-            worst, lowest = 0, values[0]
-            for i in range(last + 1):
-                worst, lowest = (i, values[i]) if values[i] < lowest else (worst, lowest)
-            values[worst], places[worst] = values[last], places[last]
-        for i in range(wanted):
-            chosen[t, i], best[t, i] = (places[i], values[i]) if i < found else (0, np.float32(NEVER))
-
-
-@compiled
-def group_by_gaussian(gaussians: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """A counting sort: order[bounds[c] : bounds[c + 1]] are the places that hold Gaussian c."""
-    bounds, order = np.zeros(count + 2, np.int64), np.empty(len(gaussians), np.uint32)
-    for c in gaussians:
-        bounds[c + 2] += 1
-    for c in range(count):
-        bounds[c + 2] += bounds[c + 1]
-    for place in range(len(gaussians)):
-        order[bounds[gaussians[place] + 1]] = place
-        bounds[gaussians[place] + 1] += 1
-    return order, bounds[:-1]
+def select_gaussians(gmm: Gmm, frames: np.ndarray, options: AlignOptions) -> tuple[np.ndarray, np.ndarray]:
+    """Return each frame's likeliest diagonalised components, and their log-likelihoods."""
+    count, searched = min(options.num_gselect, len(gmm.weights)), options.search_groups + options.search_groups % 2
+    if count + GROUP <= searched * GROUP < len(gmm.weights):
+        return select_in_groups(gmm.groups, frames, count, searched)
+    return select(gmm.diagonal_terms, frames, count)
 
 
 @compiled

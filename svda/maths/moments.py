@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svda.maths.cores import compiled
-from svda.maths.gmm import group_by_gaussian
+from svda.maths.selection import group_by_gaussian
 
 
 class Moments(NamedTuple):
