@@ -77,9 +77,9 @@ class Bench:
             ours = self.run(RECIPE / "run.sh", f"--data={self.data}", f"--exp={exp}", *options)
             eers = (
                 (self.work / "small/eer").read_text().strip(),
-                (exp / "results.tsv").read_text().splitlines()[1].split("\t")[2],
+                float((exp / "results.tsv").read_text().splitlines()[1].split("\t")[2]),
             )
-            yield Row(f"The whole recipe, {name}", whole, ours, note="EER {} and {:.5}".format(*eers))
+            yield Row(f"The whole recipe, {name}", whole, ours, note="EER {} and {:.2f}".format(*eers))
 
         ours, speech, frames = self.features("train", self.data / "train/wav.scp")
         yield Row("compute-mfcc with VAD", mfcc, ours)
