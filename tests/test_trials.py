@@ -38,6 +38,8 @@ def test_forms_of_a_list(content):
 
 
 def test_a_first_trial_is_not_taken_for_a_header():
+    assert listed("spk1 utt1 target\n") == [("spk1", "utt1", True)]
+    assert len(listed("a b target\nc d imp\n")) == 2
     assert len(listed("spk1 spk2 target\nspk3 spk4 nontarget\n")) == len(listed("utt1 utt2\nutt3 utt4\n")) == 2
 
 

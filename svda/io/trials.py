@@ -200,9 +200,9 @@ def _is_header(row: list[bytes], others: list[list[bytes]]) -> bool:
         return True
     if not all(_HEADING.fullmatch(word) for word in row) or any(word in row[:2] for r in others for word in r[:2]):
         return False
-    if row[-1].lower() in _LABELS:  # `target` names the column only where the labels are spelled otherwise
-        spelled_so = any(r[-1].lower().endswith(b"target") for r in others)
-        return not spelled_so or not any(_numbered(word) or len(word) == 1 for word in row)
+    if row[-1].lower() in _LABELS:  # `target` names the column if the labels are numbers, or its neighbours are no ids
+        over_numbers = bool(others) and all(_numbered(r[-1]) for r in others)
+        return over_numbers or not any(_numbered(word) or len(word) == 1 for word in row)
     # Without a label to tell by, `utt1 utt2` is a header unless `utt3` follows, and `spk1 utt1` or `a b` is a trial.
     if len(row) == 2 and any(map(_numbered, row)):
         stem = row[0][:-1]
