@@ -66,8 +66,9 @@ def train_plda(data: Labelled, transform: np.ndarray | None, options: PldaOption
     return diagonalise(plda.mean, between, within + inside), history
 
 
-def adapt_plda(plda: Plda, vectors: np.ndarray, options: AdaptOptions) -> Plda:
+def adapt_plda(plda: Plda, vectors: np.ndarray, transform: np.ndarray | None, options: AdaptOptions) -> Plda:
     """Where unlabelled vectors vary more than the model expects, share the excess between its two covariances."""
+    vectors = normalise_length(project(transform, vectors))
     mean, (between, within) = vectors.mean(axis=0), plda.covariances
     whitener = plda.transform / np.sqrt(1 + plda.psi)[:, None]
     white, shift = (vectors - mean) @ whitener.T, whitener @ (mean - plda.mean)
