@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svda.errors import InputError
-from svda.maths import cores
+from svda.kernels import cores
 
 
 class Cost(NamedTuple):

@@ -15,7 +15,7 @@ from measure import Cost, in_turn, measure
 from svda import RECIPE
 from svda.io import models, tables
 from svda.io.speech import count_speech
-from svda.maths import cores
+from svda.kernels import cores
 
 HERE = Path(__file__).resolve().parent
 

@@ -21,7 +21,7 @@ from svda import conf
 from svda.errors import InputError
 from svda.io import files
 from svda.jobs import JobOptions, Jobs
-from svda.maths import cores
+from svda.kernels import cores
 from svda.options import Options, flag, spell
 
 log = logging.getLogger("svda")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, TINY, recipe, write_conf
 
-from svda.maths import cores
+from svda.kernels import cores
 
 
 def pytest_configure():

@@ -16,7 +16,7 @@ from svda.corpora import voices
 from svda.errors import InputError
 from svda.io import files, tables
 from svda.io.lineage import Lineage
-from svda.maths import cores
+from svda.kernels import cores
 from svda.maths.projection import Labelled
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -11,7 +11,7 @@ import pytest
 from support import ENV, ROOT, TINY, command, recipe, refused, run, scores_in, stacked, tool, write, write_conf
 
 from svda.jobs import balanced
-from svda.maths import cores
+from svda.kernels import cores
 
 SCORES = "svda-weighted-ovo/scores/trials.full"
 

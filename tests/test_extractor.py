@@ -7,7 +7,8 @@ from scipy.stats import multivariate_normal
 from support import read_ark, refused, stacked, tool, write, write_ark
 
 from svda.io.lineage import read_notes
-from svda.maths import blas, cores, tv
+from svda.kernels import blas, cores
+from svda.maths import tv
 from svda.maths.gmm import Gmm
 from svda.maths.ivector import Batch
 from svda.maths.moments import moments

@@ -46,7 +46,7 @@ def test_lda_solves_the_papers_equations(shrinkage):
 def test_svda_equals_one_plain_libsvm_call_per_svm(strategy, cost):
     from libsvm.svmutil import svm_train
 
-    from svda.maths import svm
+    from svda.kernels import svm
 
     # In few dimensions a speaker can lie inside the others' hull, where the support vectors are not unique.
     data = planted([30, 2, 45, 1, 25, 3, 40, 35, 28, 33, 38], 24)

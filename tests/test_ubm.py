@@ -6,10 +6,10 @@ from support import refused, tool, write_ark
 
 from svda.io import models
 from svda.io.lineage import Lineage, read_notes
+from svda.kernels.selection import select
 from svda.maths import ubm
 from svda.maths.gmm import AlignOptions, Gmm, align, select_gaussians
 from svda.maths.moments import moments
-from svda.maths.selection import select
 
 RAW = ("--delta-order=0", "--cmn-window=0")
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svda.maths.cores import compiled
+from svda.kernels.compiler import compiled
 
 RATE = 8000
 STEP = 40  # samples between updates of the resonators

@@ -10,7 +10,7 @@ import numpy as np
 
 from svda.errors import InputError
 from svda.io import text
-from svda.maths.cores import compiled
+from svda.kernels.compiler import compiled
 
 BLOCK = 1 << 22  # bytes
 LONGEST_NUMBER = 64

@@ -9,7 +9,7 @@ import numpy as np
 
 from svda.errors import InputError, examples
 from svda.io import columns, files, text
-from svda.maths import cores
+from svda.kernels import cores
 
 log = logging.getLogger(__name__)
 

@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 from svda import fingerprints, memory
 from svda.io import files
 from svda.jobs import store
-from svda.maths import cores
+from svda.kernels import cores
 from svda.options import Options, option
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from pathlib import Path
 from svda import cli
 from svda.errors import InputError
 from svda.jobs import store
-from svda.maths import cores
+from svda.kernels import cores
 
 
 def work(folder: Path, threads: int, job: str) -> None:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svda.maths import cores
-from svda.maths.cores import compiled
+from svda.kernels import cores
+from svda.kernels.compiler import compiled
 from svda.maths.metrics import CostOptions, Roc, corners, eer, min_dcf
 
 FEWEST = 8  # speakers with target trials; fewer give no interval

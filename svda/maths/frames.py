@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svda.maths.cores import compiled
+from svda.kernels.compiler import compiled
 from svda.options import Options, option
 
 

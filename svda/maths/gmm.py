@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from svda.maths import cores
-from svda.maths.cores import compiled
-from svda.maths.selection import (
+from svda.kernels import cores
+from svda.kernels.compiler import compiled
+from svda.kernels.selection import (
     GROUP,
     LANES,
     NEVER,

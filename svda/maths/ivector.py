@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from svda.maths import blas, cores
+from svda.kernels import blas, cores
 from svda.maths.moments import add_sums
 
 BATCH = 256  # utterances per matrix product

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svda.maths import cores
+from svda.kernels import cores
 from svda.options import Options, option
 
 

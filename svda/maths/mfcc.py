@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from svda.errors import InputError
-from svda.maths.cores import compiled
+from svda.kernels.compiler import compiled
 from svda.options import Options, option
 
 FLOOR = np.finfo(np.float32).eps

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svda.maths.cores import compiled
-from svda.maths.selection import group_by_gaussian
+from svda.kernels.compiler import compiled
+from svda.kernels.selection import group_by_gaussian
 
 
 class Moments(NamedTuple):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svda.maths import cores
+from svda.kernels import cores
 from svda.maths.projection import Labelled, RivalOptions, Scatters
 from svda.options import option
 

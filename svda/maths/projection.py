@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svda.errors import InputError
-from svda.maths import cores
+from svda.kernels import cores
 from svda.options import Options, option
 
 NULL = 1e-10  # eigenvalues under this share of the largest are rounding

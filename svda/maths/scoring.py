@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from svda.maths import cores
-from svda.maths.cores import compiled
+from svda.kernels import cores
+from svda.kernels.compiler import compiled
 from svda.maths.plda import Plda, normalise_length
 from svda.maths.projection import Labelled, has_speech, project
 from svda.options import Options, option

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svda.maths import svm
+from svda.kernels import svm
 from svda.maths.projection import Labelled, RivalOptions, Scatters
 from svda.options import option
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svda.maths import blas, cores
+from svda.kernels import blas, cores
 from svda.maths.gmm import Gmm
 from svda.maths.ivector import Batch, Extractor, Loader, extraction_bytes
 from svda.maths.moments import Moments

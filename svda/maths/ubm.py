@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from svda.maths import cores
+from svda.kernels import cores
 from svda.maths.gmm import AlignOptions, Gmm, align
 from svda.maths.moments import Moments, moments
 from svda.options import Options, option

@@ -14,7 +14,7 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
 from svda import RECIPE, cli
-from svda.maths import cores
+from svda.kernels import cores
 
 INHERITED = ("projection", "strategy", "backend_gender", "stop_stage", "nj", "cmd")
 COMPARISONS = ("durations", "sweep_dims", "sweep_costs")

@@ -9,7 +9,7 @@ from svda.errors import InputError
 from svda.io import models, tables
 from svda.io.lineage import Lineage
 from svda.io.speech import Speech, Utterance
-from svda.maths import cores
+from svda.kernels import cores
 from svda.maths.frames import FrameOptions
 from svda.maths.gmm import AlignOptions, Gmm, align
 from svda.stages.batches import batches

@@ -15,7 +15,7 @@ from svda.io.audio import AudioOptions, Segment
 from svda.io.datadir import EMBEDDINGS, DataDir, choose_sources, read_data_dir, trial_lists
 from svda.io.speech import count_speech
 from svda.io.trials import read_trials, require_both_kinds
-from svda.maths import cores
+from svda.kernels import cores
 from svda.maths.mfcc import MfccOptions
 from svda.stages.features import by_recording
 

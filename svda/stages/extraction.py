@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from svda.io.speech import Utterance
-from svda.maths import cores
+from svda.kernels import cores
 from svda.maths.ivector import BATCH, Batch, Extractor
 from svda.options import Options, option
 from svda.stages.alignment import Aligner, load_alignment

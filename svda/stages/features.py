@@ -12,7 +12,7 @@ import numpy as np
 from svda.errors import InputError
 from svda.io import audio, tables
 from svda.io.audio import AudioOptions, Segment
-from svda.maths import cores
+from svda.kernels import cores
 from svda.maths.mfcc import MfccOptions, VadOptions, compute_mfcc, compute_vad
 from svda.stages.batches import batches
 

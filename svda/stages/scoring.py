@@ -12,7 +12,7 @@ from svda.errors import InputError, examples
 from svda.io import trials
 from svda.io.columns import Extent
 from svda.jobs import Jobs
-from svda.maths import cores
+from svda.kernels import cores
 from svda.maths.scoring import Scorer
 
 log = logging.getLogger(__name__)

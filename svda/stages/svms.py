@@ -8,7 +8,7 @@ import numpy as np
 
 from svda import progress
 from svda.jobs import Jobs
-from svda.maths import cores, svm
+from svda.kernels import cores, svm
 from svda.maths.projection import Labelled
 from svda.maths.svda import SvdaOptions, SvmStats, solve_groups, speaker_groups, standardise
 from svda.stages.batches import batches

@@ -16,7 +16,8 @@ from svda.io.codec import Writer
 from svda.io.speech import Speech, Utterance
 from svda.io.tables import Entry
 from svda.jobs import Jobs, store
-from svda.maths import cores, tv
+from svda.kernels import cores
+from svda.maths import tv
 from svda.maths.ivector import BATCH, Batch, Extractor
 from svda.maths.moments import Moments, condense, moments
 from svda.maths.tv import TvOptions, TvStats

@@ -13,7 +13,8 @@ from svda.errors import InputError
 from svda.io import tables
 from svda.io.speech import Speech, Utterance
 from svda.jobs import Jobs, store
-from svda.maths import cores, ubm
+from svda.kernels import cores
+from svda.maths import ubm
 from svda.maths.frames import FrameOptions
 from svda.maths.gmm import Gmm
 from svda.maths.moments import Moments

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svda.maths import cores
-from svda.maths.cores import compiled
+from svda.kernels import cores
+from svda.kernels.compiler import compiled
 
 LANES = 64  # Gaussians are scanned as rows of this many
 GROUP = LANES // 2  # Gaussians in a group, for the search in two levels

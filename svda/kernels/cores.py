@@ -6,15 +6,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-_ANY_ORDER = {"reassoc", "contract", "nsz", "nnan", "ninf"}  # lets sums use the vector units; division stays exact
 _threads = 1
-_first_call = threading.Lock()
 
 
 def available() -> int:
@@ -79,21 +76,3 @@ def total(parts: Iterable[Any]) -> Any:
                 so_far += part[index]
         del part
     return result
-
-
-def compiled(function: Function) -> Function:
-    """Compile a loop with numba at its first call, so that `--help` does not wait for numba's import."""
-
-    @functools.cache
-    def machine_code() -> Callable[..., Any]:
-        import numba
-
-        return numba.njit(cache=True, nogil=True, fastmath=_ANY_ORDER, error_model="numpy")(function)
-
-    @functools.wraps(function)
-    def call(*arguments: Any) -> Any:
-        with _first_call:
-            code = machine_code()
-        return code(*arguments)
-
-    return cast(Function, call)

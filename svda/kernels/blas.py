@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from svda.maths import cores
-from svda.maths.cores import compiled
+from svda.kernels import cores
+from svda.kernels.compiler import compiled
 
 
 @functools.cache

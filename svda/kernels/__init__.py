@@ -1,0 +1,1 @@
+"""What makes the maths fast: threads, compiled loops, and direct calls to BLAS and libsvm."""
