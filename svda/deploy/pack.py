@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from svda import conf, fingerprints
-from svda.deploy.part import OPTION_GROUPS
+from svda import conf, embedders, fingerprints
 from svda.errors import InputError
 from svda.io import files, models
 from svda.io.codec import Writer
@@ -125,7 +124,7 @@ def _pack_part(exp: Path, system: str, trials: str, folder: Path) -> dict[str, s
         raise InputError(f"{exp} began from features or embeddings, so it cannot read audio. Train one from wav.scp.")
     folder.mkdir()
     plda = "adapted-plda" if (exp / "data/adapt").is_dir() else "plda"
-    for source in ("ubm/final.ubm", "extractor/final.ie", f"{system}/transform.mat", f"{system}/{plda}"):
+    for source in (f"{system}/transform.mat", f"{system}/{plda}"):
         for ending in ("", ".json"):
             shutil.copyfile(exp / f"{source}{ending}", folder / f"{Path(source).name.removeprefix('adapted-')}{ending}")
 
@@ -140,5 +139,7 @@ def _pack_part(exp: Path, system: str, trials: str, folder: Path) -> dict[str, s
             writer = Writer(stream, binary=True)
             writer.begin()
             writer.array(cohort)
-    groups = (conf.build(group, settings) for group in OPTION_GROUPS)
-    return {name: spell(value) for group in groups for name, value in dataclasses.asdict(group).items()}
+    trained = {"ubm": exp / "ubm/final.ubm", "extractor": exp / "extractor/final.ie"}
+    options = embedders.save(embedders.KINDS["ivector"].build(trained, given), folder)
+    scoring = dataclasses.asdict(conf.build(ScoreOptions, settings))
+    return options | {name: spell(value) for name, value in scoring.items()}

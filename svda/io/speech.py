@@ -22,14 +22,28 @@ class AlignmentOptions(Options):
 
 
 class Utterance(NamedTuple):
-    feats: tables.Entry
-    vad: tables.Entry
+    """Features and their VAD: entries of tables, or arrays that are already in memory."""
+
+    key: str
+    feats: tables.Entry | np.ndarray
+    vad: tables.Entry | np.ndarray
     speech: int  # frames
     alignment: tables.Entry | None = None
 
     @property
-    def key(self) -> str:
-        return self.feats.key
+    def where(self) -> str:
+        return self.feats.where if isinstance(self.feats, tables.Entry) else "the audio"
+
+    def load(self) -> tuple[np.ndarray, np.ndarray]:
+        mfcc = tables.load(self.feats, ndim=2) if isinstance(self.feats, tables.Entry) else self.feats
+        if not isinstance(self.vad, tables.Entry):
+            return mfcc, self.vad
+        if len(vad := tables.load(self.vad, ndim=1)) != len(mfcc):
+            raise InputError(
+                f"{self.where} has {len(mfcc)} frames, but its VAD has {len(vad)} ({self.vad.where}). "
+                "Compute the VAD from these features."
+            )
+        return mfcc, vad
 
 
 @dataclass(frozen=True)
@@ -44,15 +58,10 @@ class Speech:
         """Return the frames of speech that `keep` picks."""
         if not utterance.speech:
             return np.empty((0, self.size), np.float32)
-        mfcc, vad = tables.load(utterance.feats, ndim=2), tables.load(utterance.vad, ndim=1)
-        if len(mfcc) != len(vad):
-            raise InputError(
-                f"{utterance.feats.where} has {len(mfcc)} frames, but its VAD has {len(vad)} ({utterance.vad.where}). "
-                "Compute the VAD from these features."
-            )
+        mfcc, vad = utterance.load()
         if (size := mfcc.shape[1] * (self.options.delta_order + 1)) != self.size:
             raise InputError(
-                f"{utterance.feats.where} and {self.model} do not belong together: {mfcc.shape[1]} columns make "
+                f"{utterance.where} and {self.model} do not belong together: {mfcc.shape[1]} columns make "
                 f"{size} with their deltas, not {self.size}. Use the same --num-ceps and --delta-order throughout."
             )
         return speech_frames(mfcc, np.ascontiguousarray(np.flatnonzero(vad)[keep]), self.options)
@@ -71,7 +80,7 @@ def read_utterances(feats: str, vad: str, lineage: Lineage, alignments: str = ""
 
     decisions = matching(vad)
     aligned = matching(alignments) if alignments else [None] * len(features)
-    return list(map(Utterance, features.values(), decisions, count_speech(decisions), aligned))
+    return list(map(Utterance, features, features.values(), decisions, count_speech(decisions), aligned))
 
 
 def count_speech(decisions: Sequence[tables.Entry]) -> Iterator[int]:

@@ -4,14 +4,15 @@ import itertools
 import os
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from svda.errors import InputError
 from svda.io import audio, tables
-from svda.io.audio import AudioOptions, Segment
+from svda.io.audio import AudioOptions, Recording, Segment
+from svda.io.sound import Sound
 from svda.kernels import cores
 from svda.maths.mfcc import MfccOptions, VadOptions, compute_mfcc, compute_vad
 from svda.stages.batches import batches
@@ -42,19 +43,26 @@ class FrontEnd:
     def of_recording(self, segments: list[Segment]) -> list[Features]:
         try:
             with audio.open_recording(segments[0].recording) as sound:
-                signals = (audio.samples(sound, segment, self.mfcc, self.audio) for segment in segments)
-                return [self.of_signal(segment.key, signal) for segment, signal in zip(segments, signals)]
+                return [self.of_segment(sound, segment) for segment in segments]
         except InputError as error:
             if not self.permissive:
                 raise
             tables.note_skipped(error)
             return []
 
-    def of_signal(self, key: str, signal: Iterator[np.ndarray]) -> Features:
+    def of_sound(self, sound: Sound, channel: int = -1) -> Features:
+        """Analyse a whole recording. Channel -1 is the configured one, or the only one."""
+        if channel < 0 and sound.channels > 1:
+            channel = self.audio.channel
+        front_end = replace(self, audio=replace(self.audio, channel=channel))
+        return front_end.of_segment(sound, Segment("", Recording("", "", ""), ""))
+
+    def of_segment(self, sound: Sound, segment: Segment) -> Features:
+        signal = audio.samples(sound, segment, self.mfcc, self.audio)
         # The seed comes from the sound, not its name, so a recording has the same features under any key.
         first = next(signal, np.empty(0, np.float32))
         mfcc = compute_mfcc(itertools.chain([first], signal), self.mfcc, seed=zlib.crc32(first[:8192].data) << 24)
-        return Features(key, mfcc, compute_vad(mfcc, self.vad))
+        return Features(segment.key, mfcc, compute_vad(mfcc, self.vad))
 
 
 def by_recording(segments: Sequence[Segment]) -> list[list[Segment]]:

@@ -10,7 +10,6 @@ import numpy as np
 
 from svda import progress
 from svda.errors import InputError
-from svda.io import tables
 from svda.io.speech import Speech, Utterance
 from svda.jobs import Jobs, store
 from svda.kernels import cores
@@ -31,7 +30,7 @@ def train_ubm(
     utterances: Sequence[Utterance], frames: FrameOptions, options: UbmOptions, jobs: Jobs
 ) -> tuple[Gmm, list[float]]:
     """Return the model, and the log-likelihood per frame before each pass over the sample."""
-    size = tables.load(utterances[0].feats, ndim=2).shape[1] * (frames.delta_order + 1)
+    size = utterances[0].load()[0].shape[1] * (frames.delta_order + 1)
     speech, total = Speech(frames, size, f"'{utterances[0].key}'"), sum(u.speech for u in utterances)
     if total < FEWEST * options.num_gauss:
         raise InputError(

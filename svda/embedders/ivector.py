@@ -1,0 +1,61 @@
+"""The i-vector embedder: the front end of stage 1 and the extraction of stage 4, on one recording in memory."""
+
+import dataclasses
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from svda import conf
+from svda.embedders.base import Embedding
+from svda.io import models
+from svda.io.audio import AudioOptions
+from svda.io.lineage import Lineage
+from svda.io.sound import Sound
+from svda.io.speech import Utterance
+from svda.maths.frames import FrameOptions
+from svda.maths.gmm import AlignOptions
+from svda.maths.mfcc import MfccOptions, VadOptions
+from svda.options import spell
+from svda.stages.alignment import read_aligner
+from svda.stages.extraction import Extraction
+from svda.stages.features import FrontEnd
+
+FILES = {"ubm": "final.ubm", "extractor": "final.ie"}  # each role's name in a packed model
+
+
+@dataclass(frozen=True)
+class IvectorEmbedder:
+    front_end: FrontEnd
+    extraction: Extraction
+    files: Mapping[str, Path]
+
+    @classmethod
+    def build(cls, files: Mapping[str, Path], options: Mapping[str, str]) -> Self:
+        settings, lineage = {name: conf.Setting(value, "") for name, value in options.items()}, Lineage()
+        front_end = FrontEnd(*(conf.build(group, settings) for group in (MfccOptions, VadOptions, AudioOptions)))
+        extractor = models.read_extractor(str(files["extractor"]), lineage)
+        aligner = read_aligner(str(files["ubm"]), FrameOptions(), conf.build(AlignOptions, settings), lineage, set())
+        return cls(front_end, Extraction(extractor, aligner), files)
+
+    @classmethod
+    def load(cls, folder: Path, options: Mapping[str, str]) -> Self:
+        return cls.build({role: folder / name for role, name in FILES.items()}, options)
+
+    def save(self, folder: Path) -> dict[str, str]:
+        for role, name in FILES.items():
+            for ending in ("", ".json"):
+                shutil.copyfile(f"{self.files[role]}{ending}", folder / f"{name}{ending}")
+        groups = (self.front_end.mfcc, self.front_end.vad, self.front_end.audio, self.extraction.aligner.options)
+        return {name: spell(value) for group in groups for name, value in dataclasses.asdict(group).items()}
+
+    @property
+    def dim(self) -> int:
+        return self.extraction.extractor.loadings.shape[2]
+
+    def embed(self, sound: Sound, channel: int = -1) -> Embedding:
+        features = self.front_end.of_sound(sound, channel)
+        utterance = Utterance(features.key, features.mfcc, features.vad, int(features.vad.sum()))
+        (vector,) = self.extraction([utterance])
+        return Embedding(vector, utterance.speech * self.front_end.mfcc.frame_shift / 1000)
