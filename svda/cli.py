@@ -2,7 +2,8 @@
 
 - a positional `str` parameter is an argument, optional if it has a default, and `*names: str` is one or more;
 - a parameter whose type is an `Options` class adds that class's fields as options;
-- a `Jobs` parameter adds the options that spread work over cores or a cluster.
+- a `Jobs` parameter adds the options that spread work over cores or a cluster;
+- `**further` receives the groups that another group's values bring with them; see `Options.further`.
 """
 
 import contextlib
@@ -36,11 +37,11 @@ def run(main: Callable[..., None]) -> None:
 
 
 def call(main: Callable[..., None], arguments: Sequence[str]) -> None:
-    groups = option_groups(main)
+    groups = option_groups(main, arguments)
     fields = _fields(groups)
     settings, positional = conf.parse(arguments, [name for name, field in fields.items() if field.type is bool])
     if "help" in settings:
-        print(help_text(main))
+        print(help_text(main, arguments))
         return
     settings.pop("print_args", None)  # every Kaldi program takes it
     conf.refuse_unknown(settings, fields)
@@ -89,9 +90,16 @@ def reporting(name: str) -> Iterator[None]:
     os._exit(1)  # without waiting for threads that are busy with other blocks
 
 
-def option_groups(main: Callable[..., None]) -> dict[str, type[Options]]:
-    kinds = {p.name: p.annotation for p in inspect.signature(main).parameters.values() if p.annotation is not str}
-    return {name: JobOptions if kind is Jobs else kind for name, kind in kinds.items()}
+def option_groups(main: Callable[..., None], arguments: Sequence[str] = ()) -> dict[str, type[Options]]:
+    """Return the groups of options that a tool takes when it is given these arguments."""
+    parameters = inspect.signature(main).parameters.values()
+    kinds = {p.name: p.annotation for p in parameters if p.annotation is not str and p.kind is not p.VAR_KEYWORD}
+    groups = {name: JobOptions if kind is Jobs else kind for name, kind in kinds.items()}
+    if any(p.kind is p.VAR_KEYWORD for p in parameters):
+        settings, _ = conf.parse(arguments)
+        for group in list(groups.values()):
+            groups |= conf.build(group, settings).further()
+    return groups
 
 
 def describe(groups: Mapping[str, type[Options]]) -> Iterator[tuple[str, str]]:
@@ -102,8 +110,11 @@ def describe(groups: Mapping[str, type[Options]]) -> Iterator[tuple[str, str]]:
         yield f"{flag(field.name)}={spell(field.default)}", text
 
 
-def help_text(main: Callable[..., None]) -> str:
-    rows = [*describe(option_groups(main)), ("--config=FILE", "Read options from FILE, one per line; may be repeated")]
+def help_text(main: Callable[..., None], arguments: Sequence[str] = ()) -> str:
+    rows = [
+        *describe(option_groups(main, arguments)),
+        ("--config=FILE", "Read options from FILE, one per line; may be repeated"),
+    ]
     return f"usage: {_usage(main)}\n\n{(main.__globals__['__doc__'] or '').strip()}\n\n{option_table(rows)}"
 
 

@@ -33,6 +33,10 @@ def spell(value: object) -> str:
 class Options:
     """A group of options, checked on construction."""
 
+    def further(self) -> dict[str, type["Options"]]:
+        """Name the groups of options that these values bring with them, as --system brings that system's."""
+        return {}
+
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value, choices = getattr(self, field.name), field.metadata["choices"]

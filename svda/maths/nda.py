@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from svda.kernels import cores
-from svda.maths.projection import Labelled, RivalOptions, Scatters
+from svda.maths.projection import Labelled, ProjectionOptions, Scatters
 from svda.options import option
 
 
 @dataclass(frozen=True)
-class NdaOptions(RivalOptions):
+class NdaOptions(ProjectionOptions):
     neighbours: int = option(10, "Nearest neighbours, by cosine distance", at_least=1, at_most=1000)
     distance_power: float = option(1.0, "How sharply the weight falls away from the boundary", at_least=0, at_most=20)
 
@@ -41,4 +41,4 @@ def nda_scatters(data: Labelled, options: NdaOptions) -> Scatters:
         return (offsets.T @ offsets,)
 
     (between,) = cores.total(cores.imap(scatter, cores.slices(count, 256)))
-    return Scatters(between, data.within_scatter() / count, data.mean, count - 1, f"{count} vectors give NDA")
+    return Scatters(between, data.within_scatter() / count, count - 1, f"{count} vectors give NDA")

@@ -1,7 +1,9 @@
 """Discriminant projections. LDA and SVDA each give a pair of scatters; one solver serves both."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -19,25 +21,20 @@ class ProjectionOptions(Options):
     shrinkage: float = option(
         0.0, "Pull the within-class scatter this far towards a multiple of the identity", at_least=0, at_most=1
     )
-
-
-@dataclass(frozen=True)
-class RivalOptions(ProjectionOptions):
-    """For methods that are not held to one direction fewer than the speakers."""
-
     match_lda: bool = option(False, "With --dim=auto, keep no more directions than LDA could, for a fair comparison")
 
-    def auto_limit(self, data: "Labelled") -> int | None:
-        return len(data.sizes) - 1 if self.match_lda else None
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Labelled:
     """Training vectors with each speaker's rows together."""
 
     vectors: np.ndarray  # (N, R)
     sizes: np.ndarray  # (S,) rows per speaker
     sessions: np.ndarray | None = None  # (N,) a number for each row's recording, where that is known
+
+    @property
+    def dim(self) -> int:
+        return self.vectors.shape[1]
 
     @cached_property
     def speakers(self) -> np.ndarray:
@@ -78,16 +75,16 @@ def has_speech(vectors: np.ndarray) -> np.ndarray:
 class Scatters(NamedTuple):
     between: np.ndarray  # (R, R)
     within: np.ndarray  # (R, R), divided by the number of vectors in it
-    mean: np.ndarray  # (R,)
-    most: int  # the rank that `between` can have
-    reason: str  # why, for a message
+    most: int | None = None  # the rank that `between` can have
+    reason: str = ""  # why, for a message
+    notes: Mapping[str, float] = MappingProxyType({})  # for the report
 
 
 def lda_scatters(data: Labelled) -> Scatters:
     offsets = (data.speaker_means - data.mean) * np.sqrt(data.sizes)[:, None]
     speakers = len(data.sizes)
     between, within = offsets.T @ offsets, data.within_scatter()  # Eq. (5) and (6)
-    return Scatters(between, within / len(data.vectors), data.mean, speakers - 1, f"{speakers} speakers give LDA")
+    return Scatters(between, within / len(data.vectors), speakers - 1, f"{speakers} speakers give LDA")
 
 
 def shrink(covariance: np.ndarray, share: float) -> np.ndarray:
@@ -111,11 +108,11 @@ def discriminant_directions(scatters: Scatters, shrinkage: float) -> np.ndarray:
     return directions * np.sign(np.take_along_axis(directions, np.abs(directions).argmax(axis=1)[:, None], axis=1))
 
 
-def train_projection(scatters: Scatters, options: ProjectionOptions, auto_limit: int | None = None) -> np.ndarray:
+def train_projection(data: Labelled, scatters: Scatters, options: ProjectionOptions) -> np.ndarray:
     """Return the affine (dim, R + 1) transform."""
-    directions, size = discriminant_directions(scatters, options.shrinkage), len(scatters.mean)
+    directions, size = discriminant_directions(scatters, options.shrinkage), data.dim
     most = len(directions)
-    dim = options.dim or min(max(1, 2 * size // 3), most, auto_limit or most)
+    dim = options.dim or min(max(1, 2 * size // 3), most, len(data.sizes) - 1 if options.match_lda else most)
     if dim > most:
         if most == size:
             cause, remedy = f"vectors of {size} dimensions give", "Lower --dim."
@@ -124,7 +121,15 @@ def train_projection(scatters: Scatters, options: ProjectionOptions, auto_limit:
         else:
             cause, remedy = "the rank of the within-class scatter gives", "Lower --dim, or set --shrinkage above 0."
         raise InputError(f"--dim={dim} is too large: {cause} at most {most} directions. {remedy}")
-    return affine(directions[:dim], scatters.mean)
+    return affine(directions[:dim], data.mean)
+
+
+def centring(data: Labelled) -> np.ndarray:
+    return affine(np.eye(data.dim), data.mean)
+
+
+def identity(data: Labelled) -> np.ndarray:
+    return affine(np.eye(data.dim), np.zeros(data.dim))
 
 
 def affine(directions: np.ndarray, mean: np.ndarray) -> np.ndarray:

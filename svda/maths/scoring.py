@@ -62,7 +62,7 @@ class Scorer:
 
 @dataclass(frozen=True)
 class BackEnd:
-    plda: Plda
+    plda: Plda | None  # the cosine needs none
     transform: np.ndarray | None
     options: ScoreOptions
     cohort: np.ndarray | None = None
@@ -84,7 +84,7 @@ class BackEnd:
         heard = np.add.reduceat(spoken.astype(int), starts)
         sums = np.add.reduceat(normalise(project(self.transform, enrolment.vectors)) * spoken[:, None], starts)
         models, tests = normalise(sums / np.maximum(heard, 1)[:, None]), normalise(project(self.transform, tests))
-        if self.options.scoring == "cosine":
+        if self.plda is None or self.options.scoring == "cosine":
             models, tests = normalise_length(models) / models.shape[1], normalise_length(tests)
             terms = (models, tests, np.zeros(len(models)), np.zeros((1, len(tests))), np.zeros(len(models), int))
         else:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svda.kernels import svm
-from svda.maths.projection import Labelled, RivalOptions, Scatters
+from svda.maths.projection import Labelled, ProjectionOptions, Scatters
 from svda.options import option
 
 STRATEGIES = ("weighted-ovo", "ovo", "ovr")
@@ -17,7 +17,7 @@ RIVALS = 128  # other speakers' vectors that a one-vs-rest SVM starts with
 
 
 @dataclass(frozen=True)
-class SvdaOptions(RivalOptions):
+class SvdaOptions(ProjectionOptions):
     strategy: str = option("weighted-ovo", "Which SVMs to train, and how to weight them", STRATEGIES)
     cost: float = option(1.0, "The SVMs' C, for vectors of mean squared length 1", above=0, at_most=1e6)
     weak_weight: float = option(
@@ -77,7 +77,7 @@ def svda_scatters(data: Labelled, stats: SvmStats, options: SvdaOptions) -> Scat
     within = support.within_scatter() / len(support.vectors)  # Eq. (8)
     planes = min(speakers if options.strategy == "ovr" else math.inf, math.comb(speakers, 2))
     reason = f"{speakers} speakers give {options.strategy}"
-    return Scatters(np.tensordot(weights, stats.between, axes=1), within, data.mean, int(planes), reason)
+    return Scatters(np.tensordot(weights, stats.between, axes=1), within, int(planes), reason)
 
 
 def _one_vs_one(data: Labelled, group: np.ndarray, cost: float, stats: SvmStats) -> tuple[np.ndarray, np.ndarray]:

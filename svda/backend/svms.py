@@ -3,17 +3,32 @@
 import logging
 from collections.abc import Iterator, Sequence
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from svda import progress
 from svda.jobs import Jobs
 from svda.kernels import cores, svm
-from svda.maths.projection import Labelled
-from svda.maths.svda import SvdaOptions, SvmStats, solve_groups, speaker_groups, standardise
+from svda.maths.projection import Labelled, Scatters, lda_scatters, train_projection
+from svda.maths.svda import SvdaOptions, SvmStats, solve_groups, speaker_groups, standardise, svda_scatters
 from svda.stages.batches import batches
 
 log = logging.getLogger(__name__)
+
+
+# The last SVMs solved for each set of vectors. Strategies that only weight them differently share them in a sweep.
+_solved: WeakKeyDictionary[Labelled, tuple[object, SvmStats, dict[str, float]]] = WeakKeyDictionary()
+
+
+def train_svda_scatters(data: Labelled, options: SvdaOptions, jobs: Jobs) -> Scatters:
+    if options.dim:  # SVDA's within-class scatter is part of LDA's, so this limit shows before any SVM is solved
+        train_projection(data, lda_scatters(data)._replace(most=None), options)
+    problem = options.strategy.removeprefix("weighted-"), options.cost
+    if data not in _solved or _solved[data][0] != problem:
+        _solved[data] = problem, *solve_svms(data, options, jobs)
+    _, stats, shares = _solved[data]
+    return svda_scatters(data, stats, options)._replace(notes={"cost": options.cost, **shares})
 
 
 def solve_svms(data: Labelled, options: SvdaOptions, jobs: Jobs) -> tuple[SvmStats, dict[str, float]]:
