@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from svda.errors import InputError
+from svda.kernels import cgroups
 
 log = logging.getLogger(__name__)
 
@@ -27,18 +28,6 @@ def _limits() -> Iterator[int]:
     for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
         if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
             yield limit
-    for line in _lines("/proc/meminfo"):
-        if line.startswith("MemAvailable:"):
-            yield 1024 * int(line.split()[1])
-    for line in _lines("/proc/self/cgroup"):  # containers and schedulers limit memory here
-        group = Path(line.split(":", 2)[2])
-        for folder in (group, *group.parents):
-            for limits in (
-                f"/sys/fs/cgroup{folder}/memory.max",
-                f"/sys/fs/cgroup/memory{folder}/memory.limit_in_bytes",
-            ):
-                yield from (int(value) for value in _lines(limits) if value.isdigit())
-
-
-def _lines(path: str) -> list[str]:
-    return Path(path).read_text().splitlines() if os.access(path, os.R_OK) else []
+    if "MemAvailable:" in (meminfo := cgroups.words(Path("/proc/meminfo"))):
+        yield 1024 * int(meminfo[meminfo.index("MemAvailable:") + 1])
+    yield from cgroups.memory_limits()
