@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from support import ENV, ROOT, TINY, command, recipe, refused, run, scores_in, stacked, tool, write, write_conf
 
-from svda.jobs import balanced
+from svda.io import files
+from svda.jobs import JobOptions, Jobs, balanced
 from svda.kernels import cores
 
 SCORES = "svda-weighted-ovo/scores/trials.full"
@@ -58,6 +59,16 @@ def test_bad_input_in_a_job_is_reported_and_not_retried(launcher):
     assert ranges() == ["1:1"]
     with refused("cannot run 'no-such.pl'"):
         tool("compute-mfcc", "--cmd=no-such.pl", "scp:wav.scp", "ark:out")
+
+
+def test_saved_work_never_collides_with_a_stages_own_files(launcher):
+    for options in (JobOptions(nj=2, cmd=launcher.removeprefix("--cmd=")), JobOptions()):
+        with files.transaction():
+            jobs = Jobs(options)
+            own = [write(jobs.folder / name, "mine") for name in ("sample-2", "sample.done", "iteration", "jobs")]
+            assert list(jobs.map("sample", list, [1, 2, 3], save_every=2)) == [1, 2, 3]
+            assert jobs.once("sample", int) == 0 and jobs.iterate(max, int, 3) == 2
+            assert all(path.read_text() == "mine" for path in own)
 
 
 def test_shards_are_balanced_by_cost():

@@ -62,9 +62,18 @@ class Jobs:
         self._need = size
         memory.require(size, remedy)
 
-    @cached_property
+    @property
     def folder(self) -> Path:
         """Where work in progress is kept, until the outputs are in place. Use it only after reading the inputs."""
+        return self._place("files")
+
+    def _place(self, kind: str) -> Path:
+        """Each kind of saved work has a folder of its own, so that no two names can collide."""
+        (self._root / kind).mkdir(exist_ok=True)
+        return self._root / kind
+
+    @cached_property
+    def _root(self) -> Path:
         with files.transaction() as cleanup:
             if not self._beside:
                 place = os.getcwd() if self.options.cmd else None
@@ -94,12 +103,12 @@ class Jobs:
             from svda.jobs import cluster
 
             shards = balanced(items, costs, self.options.nj or cores.available())
-            folder = self.folder / f"{name}-{len(shards)}"
+            folder = self._place("jobs") / f"{name}-{len(shards)}"
             for path in cluster.run(folder, task, shards, self.options, self._need + memory.BASE):
                 yield from store.load_all(path)
         elif save_every and len(items) > save_every:
             for part in cores.slices(len(items), save_every):
-                path = self.folder / f"{name}-{part.start}"
+                path = self._place("shards") / f"{name}-{part.start}"
                 if path.exists():
                     log.info("%s: reusing the saved shard of items %d to %d", name, part.start + 1, part.stop)
                 else:
@@ -120,21 +129,21 @@ class Jobs:
 
     def once(self, name: str, compute: Callable[[], Result]) -> Result:
         """Compute a value, or take it from an earlier attempt at the same command."""
-        path = self.folder / f"{name}.done"
+        path = self._place("values") / name
         if not path.exists():
             store.save_all(path, [compute()])
         return next(store.load_all(path))
 
     def iterate(self, step: Callable[[int, Result], Result], start: Callable[[], Result], count: int) -> Result:
         """Apply step(0, state), step(1, state), ... and save each state, so that a rerun resumes from the last."""
-        path = self.folder / "iteration"
+        path = self._root / "iteration"
         done, state = next(store.load_all(path)) if path.exists() else (0, start())
         if done:
             log.info("resuming after iteration %d", done)
         for iteration in range(done, count):
             state = step(iteration, state)
             store.save_all(path, [(iteration + 1, state)])
-            for finished in self.folder.glob("iteration-*"):
+            for finished in self._place("jobs").glob("iteration-*"):
                 shutil.rmtree(finished)
         return state
 
