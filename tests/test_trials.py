@@ -43,6 +43,18 @@ def test_a_first_trial_is_not_taken_for_a_header():
     assert len(listed("spk1 spk2 target\nspk3 spk4 nontarget\n")) == len(listed("utt1 utt2\nutt3 utt4\n")) == 2
 
 
+@pytest.mark.parametrize("first", ["speakerA fileA", "spk_a test_b", "modelB segA", "id1 wav", "file1 file2", "A B"])
+@pytest.mark.parametrize("rest", ["speakerB fileB target\nspeakerC fileB nontarget\n", "ann x.wav imp\n", ""])
+def test_a_first_trial_with_ids_of_its_own_is_kept(first, rest):
+    assert listed(f"{first} target\n{rest}")[0] == (*first.split(), True)
+
+
+def test_plain_column_names_are_ids_beside_others_like_them():
+    assert len(listed("speaker test target\nspeaker2 test2 nontarget\n")) == 2
+    assert len(listed("speakerA fileA\nspeakerB fileB\n")) == 2
+    assert listed("enroll test target\nann x.wav nontarget\n") == [("ann", "x.wav", False)]
+
+
 def test_lists_without_labels():
     assert listed("enroll test\nm1 t1\n") == [("m1", "t1")]
     assert listed("spk1 utt1\nspk2 utt2\n") == [("spk1", "utt1"), ("spk2", "utt2")]

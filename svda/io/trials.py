@@ -19,10 +19,9 @@ _LABELS = {
         (b"nontarget", b"non-target", b"non_target", b"imp", b"impostor", b"imposter", b"false", b"0", b"-1"), False
     ),
 }
-_HEADING = re.compile(
+_COLUMN_NAME = (
     rb"#?((is|enrol+|enrol+ment|train|model|speaker|spk|test|segment|seg|utt|utterance|file|wav|path|audio|probe|trial"
-    rb"|key|id|name|label|target|type|ground|truth|class|same|answer|result|eval|evaluation|score|llr|a|b)[-_]?)+[12]?",
-    re.IGNORECASE,
+    rb"|key|id|name|label|target|type|ground|truth|class|same|answer|result|eval|evaluation|score|llr|side)[-_]?)+"
 )
 
 
@@ -195,20 +194,18 @@ def _first_rows(name: str) -> tuple[str, int, list[list[bytes]]]:
 
 
 def _is_header(row: list[bytes], others: list[list[bytes]]) -> bool:
-    """A header is made of words such as `modelid` and `label`, which no other line uses as ids."""
+    """A header is made of words such as `modelid` and `label`. In any doubt the line is a trial, so none is lost."""
+    row, others = [word.lower() for word in row], [[word.lower() for word in other] for other in others]
     if row[0] == b"#":
         return True
-    if not all(_HEADING.fullmatch(word) for word in row) or any(word in row[:2] for r in others for word in r[:2]):
+    if not others or not all(re.fullmatch(_COLUMN_NAME + rb"[12ab]?|[ab]", word) for word in row):
         return False
-    if row[-1].lower() in _LABELS:  # `target` names the column if the labels are numbers, or its neighbours are no ids
-        over_numbers = bool(others) and all(_numbered(r[-1]) for r in others)
-        return over_numbers or not any(_numbered(word) or len(word) == 1 for word in row)
-    # Without a label to tell by, `utt1 utt2` is a header unless `utt3` follows, and `spk1 utt1` or `a b` is a trial.
-    if len(row) == 2 and any(map(_numbered, row)):
-        stem = row[0][:-1]
-        return row[1][:-1] == stem and not any(word.rstrip(b"0123456789") == stem for r in others for word in r)
-    return len(row) > 2 or all(len(word) > 1 for word in row)
-
-
-def _numbered(word: bytes) -> bool:
-    return word[-1:].isdigit()
+    if len(row) > 2 and row[-1] not in _LABELS:  # with no label it cannot be a trial
+        return True
+    if len(row) > 2 and all(other[-1] in (b"1", b"0", b"-1", b"true", b"false") for other in others):
+        return True  # `target` is the column's name
+    stems = [re.sub(rb"(?<=..)[-_]?[12ab]$", b"", word) for word in row[:2]]
+    if any(word.startswith(stem) for other in others for stem, word in zip(stems, other)):
+        return False  # other lines have ids like these
+    is_numbered_pair = len(row) == 2 and stems[0] == stems[-1] and row[0] < row[1]  # such as `file1 file2`
+    return is_numbered_pair or all(re.fullmatch(_COLUMN_NAME, word) for word in row)
