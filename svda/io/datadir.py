@@ -1,8 +1,9 @@
 """Kaldi data directories: reading one whole, with every problem reported, and writing a clean copy."""
 
 import logging
+import os
 from collections import Counter, defaultdict
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ class DataDir:
     path: Path
     utt2spk: dict[str, str]
     spk2gender: dict[str, str]
-    utt2session: dict[str, str]
+    utt2session: dict[str, str]  # the recording of every utterance
     segments: list[Segment]
     tables: dict[str, dict[str, tables.Entry]]  # feats and perhaps vad, or embeddings, in place of audio
 
@@ -45,10 +46,8 @@ class DataDir:
         return DataDir(self.path, kept(self.utt2spk), self.spk2gender, kept(self.utt2session), segments, stored)
 
     def sessions_of_speakers(self) -> Counter[str]:
-        """Count each speaker's recordings. An utterance that utt2session does not list is one of its own."""
-        return Counter(
-            speaker for speaker, _ in {(s, self.utt2session.get(key, key)) for key, s in self.utt2spk.items()}
-        )
+        """Count each speaker's recordings."""
+        return Counter(speaker for speaker, _ in {(s, self.utt2session[key]) for key, s in self.utt2spk.items()})
 
     def is_part_of(self, other: "DataDir") -> bool:
         theirs = other.sources
@@ -93,6 +92,7 @@ def read_data_dir(path: Path, source: str, report: text.Report, needs_speakers: 
     for name, table, known in (("spk2gender", genders, utt2spk.values()), ("utt2session", sessions, utt2spk)):
         if table and table.keys().isdisjoint(known):
             log.warning("warning: %s has none of the ids in utt2spk, so it has no effect", path / name)
+    sessions = _all_sessions(utt2spk, sessions, _recordings(path, segments))
     return DataDir(path, utt2spk, genders, sessions, segments, stored)
 
 
@@ -143,6 +143,35 @@ def _speakers(path: Path, report: text.Report) -> dict[str, str] | None:
                 report(f"{row.where} lists '{key}', which also belongs to '{other}'. Correct utt2spk or spk2utt.")
             derived[key] = speaker
     return derived if utt2spk is None else utt2spk
+
+
+def _recordings(path: Path, segments: list[Segment]) -> dict[str, str]:
+    """Return the recording that each utterance is cut from. Audio that is listed twice goes by its first name."""
+    if segments:
+        cut_from = {segment.key: segment.recording.key for segment in segments}
+        audio = {s.recording.key: (_real(s.recording.source), s.recording.offset) for s in segments}
+    else:  # features and embeddings often keep the tables of their audio beside them, which are otherwise unused
+        cuts, listed = (
+            text.read_table(path / name, report=lambda _: None) if files.exists(path / name) else {}
+            for name in ("segments", "wav.scp")
+        )
+        cut_from = {key: text.fields(row.value)[0] for key, row in cuts.items()} or {key: key for key in listed}
+        # A stand-in such as /dev/null for every utterance says nothing.
+        audio = {key: (row.value, 0) for key, row in listed.items()}
+        audio = audio if len(set(audio.values())) > 1 else {}
+    first_name = {source: key for key, source in sorted(audio.items(), reverse=True)}
+    return {key: first_name[audio[name]] if name in audio else name for key, name in cut_from.items()}
+
+
+def _real(source: str) -> str:
+    return source if source.endswith("|") else os.path.realpath(source)
+
+
+def _all_sessions(keys: Iterable[str], listed: Mapping[str, str], recordings: Mapping[str, str]) -> dict[str, str]:
+    """Complete utt2session. An utterance that it lacks goes with the rest of its recording."""
+    of_recording = {recordings[key]: session for key, session in sorted(listed.items()) if key in recordings}
+    cut_from = {key: recordings.get(key, key) for key in keys}
+    return {key: listed.get(key) or of_recording.get(name, name) for key, name in cut_from.items()}
 
 
 def _genders(path: Path, report: text.Report) -> dict[str, str]:
