@@ -47,7 +47,7 @@ def parse(arguments: Sequence[str], switches: Collection[str] = ()) -> tuple[dic
 def read_conf(path: str) -> dict[str, Setting]:
     settings = {}
     for number, line in text.lines(path, watch=False):
-        if line := re.sub(r"(^|\s)#.*|(?<=\d)#.*", "", line):
+        if line := re.sub(r"(^|\s+)#.*|(?<=\d)#.*|(?<==true)#.*|(?<==false)#.*", "", line):
             if not line.startswith("--") or re.search(r"\s--\w", line):
                 raise InputError(f"{path}:{number}: '{line}' is not an option. Write one --name=value per line.")
             name, value = _split(line)

@@ -17,8 +17,11 @@ from typing import IO
 from svda.errors import InputError
 
 MARK = ".svda"  # in each folder that may be replaced whole
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 inputs: dict[str, bool] = {}  # each path read or looked for, and whether it is audio
+variables: set[str] = set()  # of the environment, on which the inputs depend
+unknown_inputs: list[str] = []  # why some inputs cannot be listed
 outputs: list[str] = []
 before_commit: list[Callable[[], object]] = []
 
@@ -29,6 +32,15 @@ _cleanup: contextlib.ExitStack | None = None
 def watch(path: str | Path, audio: bool = False) -> str:
     inputs[os.path.abspath(path)] = audio
     return str(path)
+
+
+def watch_variable(name: str) -> None:
+    variables.add(name)
+
+
+def watch_unknown(reason: str = "a command in a table reads files that it does not name") -> None:
+    """Note that some input cannot be watched, so that the result is never taken to be fresh."""
+    unknown_inputs.append(reason)
 
 
 def exists(path: str | Path) -> bool:
@@ -98,8 +110,11 @@ def on_commit(step: Callable[[], object]) -> None:
 
 
 @contextlib.contextmanager
-def create(name: str | Path) -> Iterator[IO[bytes]]:
-    """Open a file, `-` or `| command` for writing."""
+def create(name: str | Path, private: bool = False, wait: bool = False) -> Iterator[IO[bytes]]:
+    """Open a file, `-` or `| command` for writing. A file keeps its mode; a new one may be private to its owner.
+
+    Another writer of the same file is an error, unless we are to `wait` for it.
+    """
     name = str(name)
     try:
         if name == "-":
@@ -111,7 +126,7 @@ def create(name: str | Path) -> Iterator[IO[bytes]]:
             with open(name, "ab") as stream:
                 yield stream
         else:
-            with transaction() as cleanup, open(_stage(name, cleanup), "wb", buffering=1 << 20) as stream:
+            with transaction() as cleanup, open(_stage(name, private, wait, cleanup), "wb", 1 << 20) as stream:
                 yield stream
     except OSError as error:
         error.filename = error.filename or name
@@ -132,31 +147,39 @@ def create_folder(name: str | Path) -> Iterator[Path]:
 
     def swap() -> None:
         if final.exists():
+            for path in (*partial.rglob("*"), partial):
+                _copy_access(final / path.relative_to(partial), path)
             final.rename(old)
         partial.rename(final)
         outputs.extend(str(path) for path in final.rglob("*") if path.is_file())
 
     with transaction() as cleanup:
+        _claim(final.with_name(f".{final.name}.lock"), str(name), False, cleanup)
         tidy()
         cleanup.callback(tidy)
-        partial.mkdir(parents=True)
+        partial.mkdir(0o700 if final.exists() else 0o777)
         (partial / MARK).touch()
-        yield partial
+        try:
+            yield partial
+        except OSError as error:
+            if error.errno in _DISK_FULL:  # a failed write names no file, and a failed copy names its source
+                error.filename = str(name)
+            raise
         on_commit(swap)
 
 
 def explain(error: OSError) -> str:
     remedies = {
         errno.ENOENT: "Check the path.",
-        **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Make room on the disk and run the same command."),
+        **dict.fromkeys(_DISK_FULL, "Make room on the disk and run the same command."),
     }
     place = f"{error.filename}: " if error.filename else ""
     return f"{place}{error.strerror or error}. {remedies.get(error.errno or 0, '')}".strip()
 
 
-def lock(descriptor: int, place: str) -> None:
+def lock(descriptor: int, place: str, wait: bool = False) -> None:
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
     except BlockingIOError:
         raise InputError(f"{place} is in use by another run. Wait for it, or write somewhere else.") from None
     except OSError as error:  # some cluster file systems have no locks
@@ -175,17 +198,53 @@ def _scratch() -> str:
     return tempfile.mkdtemp(prefix="svda-")
 
 
-def _stage(name: str, cleanup: contextlib.ExitStack) -> Path:
+def _stage(name: str, private: bool, wait: bool, cleanup: contextlib.ExitStack) -> Path:
     final = Path(name).resolve()
     if os.path.abspath(name) in inputs or str(final) in inputs:
         raise InputError(f"{name} is both an input and an output. Choose another name for the output.")
-    final.parent.mkdir(parents=True, exist_ok=True)
     partial = final.with_name(f".{final.name}.partial")
-    lock(cleanup.enter_context(partial.open("ab")).fileno(), name)
-    cleanup.callback(partial.unlink, missing_ok=True)
-    on_commit(lambda: partial.replace(final))
+    _claim(partial, name, wait, cleanup, 0o600 if private or final.exists() else 0o666)
+
+    def commit() -> None:
+        _copy_access(final, partial)
+        partial.replace(final)
+
+    on_commit(commit)
     outputs.append(os.path.abspath(name))
     return partial
+
+
+def _claim(path: Path, name: str, wait: bool, cleanup: contextlib.ExitStack, mode: int = 0o666) -> None:
+    """Lock the file at `path` until the transaction ends, and then remove it if it is still there."""
+
+    def still_there(descriptor: int) -> bool:
+        try:
+            return os.path.samestat(os.fstat(descriptor), path.stat())
+        except FileNotFoundError:
+            return False
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    while True:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, mode)
+        cleanup.callback(os.close, descriptor)
+        lock(descriptor, name, wait)
+        if still_there(descriptor):  # or else the last holder has renamed or removed what we locked
+            break
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+    @cleanup.callback
+    def remove() -> None:
+        if still_there(descriptor):
+            path.unlink()
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    if old.exists():
+        with contextlib.suppress(PermissionError):  # only root can give a file away
+            os.chown(new, -1, old.stat().st_gid)
+            os.chown(new, old.stat().st_uid, -1)
+        with contextlib.suppress(PermissionError):  # some file systems have no modes
+            shutil.copymode(old, new)
 
 
 @contextlib.contextmanager
