@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -6,14 +7,16 @@ from scipy.linalg import subspace_angles
 from scipy.stats import multivariate_normal
 from support import read_ark, refused, stacked, tool, write, write_ark
 
-from svda.io.lineage import read_notes
-from svda.kernels import blas, cores
+from svda.io import files, models
+from svda.io.lineage import Lineage, read_notes
+from svda.kernels import blas, cores, packed, products
 from svda.maths import tv
 from svda.maths.gmm import Gmm
-from svda.maths.ivector import Batch
+from svda.maths.ivector import ivectors, statistics
 from svda.maths.moments import moments
 
 C, F, R = 4, 3, 3
+RAW = ("--delta-order=0", "--cmn-window=0")
 
 
 def planted_utterances(count, length):
@@ -36,7 +39,7 @@ def train(ubm, utterances, iterations, dim=R + 1):
     extractor, history = tv.initial_extractor(ubm, frames.counts, options), []
     for _ in range(iterations):
         stats = tv.empty_stats(extractor)
-        tv.e_step(Batch(extractor, len(utterances)), utterances.__getitem__, len(utterances), stats)
+        tv.e_step(extractor, [statistics(*utterance, C) for utterance in utterances], stats)
         history.append((extractor, tv.log_likelihood(extractor, stats, frames, ubm.means)))
         extractor = tv.m_step(extractor, stats, frames, ubm.means, options)
     return history
@@ -45,10 +48,9 @@ def train(ubm, utterances, iterations, dim=R + 1):
 def test_ivectors_and_the_likelihood_follow_their_definitions():
     ubm, _, utterances = planted_utterances(40, 9)
     extractor, log_likelihood = train(ubm, utterances, 3)[-1]
-    batch = Batch(extractor, 40)
-    batch.infer(utterances.__getitem__, 40)
+    vectors = ivectors(extractor, [statistics(*utterance, C) for utterance in utterances])
     total = 0
-    for (frames, posteriors), found in zip(utterances, batch.ivectors):
+    for (frames, posteriors), found in zip(utterances, vectors):
         # An utterance's frames, stacked, are one Gaussian vector; the i-vector is a regression on it.
         chosen = posteriors[:, 1].astype(int)
         stack, centred = (
@@ -132,10 +134,68 @@ def test_the_models_own_frame_settings_are_used(training):
 
 
 @pytest.mark.parametrize("size", [1, 128, 129, 301])
-def test_inversion_by_halves(size):
+def test_inversion_by_blocks(size):
     rows = np.random.default_rng(size).standard_normal((size, 2 * size))
     exact = rows @ rows.T / size + np.eye(size)
     matrix = exact.astype(np.float32)
     blas.factor(matrix)
     blas.invert(matrix)
     np.testing.assert_allclose(np.triu(matrix), np.triu(np.linalg.inv(exact)), atol=1e-5)
+
+
+@pytest.mark.parametrize("density", [0, 0.3, 1])
+@pytest.mark.parametrize(("rows", "inner", "columns"), [(1, 1, 1), (1, 70, 2049), (37, 1, 2200), (130, 129, 4300)])
+def test_products_equal_numpys(rows, inner, columns, density):
+    random = np.random.default_rng(rows)
+    left = random.standard_normal((rows, inner), np.float32) * (random.random((rows, inner)) < density)
+    right, start = (random.standard_normal((n, columns), np.float32) for n in (inner, rows))
+    for stored in (left, left.T.copy().T):
+        out = start.copy()
+        products.add_product(out, stored, right)
+        np.testing.assert_allclose(out, start + left @ right, atol=1e-4)
+
+
+def test_kernels_refuse_other_types_and_shapes():
+    single, double = np.ones((3, 3), np.float32), np.ones((3, 3))
+    for call in (products.multiply, products.multiply_each, lambda a, b: packed.solve(a, b, 1.0)):
+        with pytest.raises(TypeError, match="float32"):
+            call(single, double)
+    with pytest.raises(TypeError, match="contiguous"):
+        blas.factor(single.T)
+    with pytest.raises(ValueError, match="do not fit"):
+        packed.solve(single, single, 1.0)
+    with pytest.raises(ValueError, match="does not give"):
+        products.multiply(single, single[:2])
+
+
+def test_the_schedule_ends_on_everything_and_spares_small_corpora():
+    assert tv.utterance_strides(60_000, tv.TvOptions(600)) == [16, 16, 8, 4, 1]
+    assert tv.utterance_strides(7000, tv.TvOptions(600)) == [3, 3, 3, 3, 1]
+    assert tv.utterance_strides(1999, tv.TvOptions(50)) == [1] * 5
+    assert tv.utterance_strides(60_000, tv.TvOptions(600, schedule="plain")) == [1] * 5
+
+
+def test_growing_shares_reach_the_model_of_plain_em(caplog):
+    caplog.set_level("INFO")
+    ubm, _, utterances = planted_utterances(4000, 60)
+    feats = write_ark("ark:f", {f"u{u}": frames for u, (frames, _) in enumerate(utterances)})
+    vad = write_ark("ark:v", {f"u{u}": np.ones(60) for u in range(4000)})
+    with files.transaction():
+        models.write_ubm("ubm", ubm, Lineage())
+    for name in ("plain", "growing"):
+        tool("train-tv", f"--schedule={name}", "--ivector-dim=4", "--num-iters=12", *RAW, "ubm", feats, vad, name)
+    assert caplog.text.count("on 1/4 of the data") == 11
+    plain, growing = (models.read_extractor(name, Lineage()).loadings[:, :, 1:] for name in ("plain", "growing"))
+    assert subspace_angles(plain.reshape(-1, R), growing.reshape(-1, R)).max() < 0.15
+
+
+def test_training_writes_the_ivectors_that_extraction_would(finished, training):
+    decisions = read_ark(training[1])
+    decisions[min(decisions)] = 0 * decisions[min(decisions)]
+    speech, ubm = (training[0], write_ark("ark:v", decisions)), finished / "ubm/final.ubm"
+    tool("train-tv", "--ivector-dim=9", "--ivectors=ark:trained", ubm, *speech, "ie")
+    tool("extract-ivectors", ubm, "ie", *speech, "ark:extracted")
+    assert list(read_ark("ark:trained")) == list(decisions) and not stacked("ark:trained")[0].any()
+    np.testing.assert_allclose(stacked("ark:trained"), stacked("ark:extracted"), atol=1e-4)
+    records = [json.loads(Path(f"{name}.json").read_text())["facts"] for name in ("trained", "extracted")]
+    assert records[0] == records[1]

@@ -111,6 +111,7 @@ def test_the_likelihood_never_falls(training, covariance):
         "--num-gauss=32",
         f"--covariance={covariance}",
         "--num-iters-init=0",
+        "--schedule=plain",
         "--num-iters=8",
         *training,
         "u",

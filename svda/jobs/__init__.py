@@ -97,12 +97,13 @@ class Jobs:
         items: Sequence[Item],
         costs: Sequence[float] | None = None,
         save_every: int = 0,
+        most_jobs: int = 10_000,
     ) -> Iterator[Result]:
         """Yield the task's results in order. `save_every` items make a shard that a rerun need not repeat."""
         if self.options.cmd:
             from svda.jobs import cluster
 
-            shards = balanced(items, costs, self.options.nj or cores.available())
+            shards = balanced(items, costs, min(self.options.nj or cores.available(), most_jobs))
             folder = self._place("jobs") / f"{name}-{len(shards)}"
             for path in cluster.run(folder, task, shards, self.options, self._need + memory.BASE):
                 yield from store.load_all(path)
@@ -123,9 +124,10 @@ class Jobs:
         task: Callable[[Sequence[Item]], Iterable[Result]],
         items: Sequence[Item],
         costs: Sequence[float] | None = None,
+        most_jobs: int = 10_000,
     ) -> Result:
         """Add up the tuples of arrays that the task yields. Each job adds up its own first."""
-        return cores.total(self.map(name, _Summing(task), items, costs))
+        return cores.total(self.map(name, _Summing(task), items, costs, most_jobs=most_jobs))
 
     def once(self, name: str, compute: Callable[[], Result]) -> Result:
         """Compute a value, or take it from an earlier attempt at the same command."""

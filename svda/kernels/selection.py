@@ -48,9 +48,9 @@ def neighbours_together(points: np.ndarray) -> np.ndarray:
     centred, cut = points - points.mean(axis=0), max(1, len(points) // GROUP // 2) * GROUP
     direction = np.linalg.eigh(centred.T @ centred)[1][:, -1]
     for _ in range(8):
-        halves = np.split(np.argsort(centred @ direction), [cut])
-        direction = centred[halves[1]].mean(axis=0) - centred[halves[0]].mean(axis=0)
-    return np.concatenate([half[neighbours_together(points[half])] for half in halves])
+        near, far = np.split(np.argsort(centred @ direction), [cut])
+        direction = centred[far].mean(axis=0) - centred[near].mean(axis=0)
+    return np.concatenate([side[neighbours_together(points[side])] for side in (near, far)])
 
 
 def _powers(frames: np.ndarray) -> np.ndarray:

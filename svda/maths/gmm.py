@@ -8,18 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from svda.kernels import cores
-from svda.kernels.compiler import compiled
-from svda.kernels.selection import (
-    GROUP,
-    LANES,
-    NEVER,
-    Groups,
-    group_by_gaussian,
-    neighbours_together,
-    select,
-    select_in_groups,
-)
+from svda.kernels.posteriors import normalise, score_in_full
+from svda.kernels.selection import GROUP, LANES, NEVER, Groups, neighbours_together, select, select_in_groups
 from svda.options import Options, option
 
 
@@ -59,7 +49,7 @@ class Gmm:
         return np.log(self.weights) - (log_determinants + self.means.shape[1] * np.log(2 * np.pi)) / 2
 
     def prepare(self) -> None:
-        """Build the scoring tables now, so that threads do not each build their own."""
+        """Build the scoring tables now, before the model is shared."""
         _ = self.diagonal_terms, self.is_full and self.full_terms
 
     @cached_property
@@ -96,15 +86,15 @@ class Gmm:
 
 def align(gmm: Gmm, frames: np.ndarray, options: AlignOptions) -> tuple[np.ndarray, float]:
     """Return the posteriors of (T, F) float32 frames, and their total log-likelihood."""
-    parts, log_likelihood = [np.empty((0, 3), np.float32)], 0.0
-    blocks = max(1, round(len(frames) / 8192))
-    for block in cores.slices(len(frames), len(frames) // blocks + 1):
-        chosen, scores = select_gaussians(gmm, frames[block], options)
+    parts, log_likelihood, first = [], 0.0, 0
+    for block in np.array_split(frames, max(1, round(len(frames) / 8192))):
+        chosen, scores = select_gaussians(gmm, block, options)
         if gmm.is_full:
-            order, bounds = group_by_gaussian(chosen.ravel(), len(gmm.weights))
-            _score_in_full(frames[block], order, bounds, *gmm.full_terms, scores)
-        posteriors, part = _normalise(chosen, scores, options.min_post, block.start)
+            scores = score_in_full(block, chosen, *gmm.full_terms)
+        posteriors, part = normalise(chosen, scores, options.min_post)
+        posteriors[:, 0] += first
         posteriors[:, 2] *= options.posterior_scale
+        first += len(block)
         parts.append(posteriors)
         log_likelihood += part
     return np.concatenate(parts), log_likelihood
@@ -116,57 +106,3 @@ def select_gaussians(gmm: Gmm, frames: np.ndarray, options: AlignOptions) -> tup
     if count + GROUP <= searched * GROUP < len(gmm.weights):
         return select_in_groups(gmm.groups, frames, count, searched)
     return select(gmm.diagonal_terms, frames, count)
-
-
-@compiled
-def _score_in_full(
-    frames: np.ndarray,
-    order: np.ndarray,
-    bounds: np.ndarray,
-    means: np.ndarray,
-    whiteners: np.ndarray,
-    peaks: np.ndarray,
-    scores: np.ndarray,
-) -> None:
-    size, run = frames.shape[1], 96
-    per_frame, flat = np.uint32(scores.shape[1]), scores.reshape(-1)
-    centred, white = np.empty((run, size), np.float32), np.empty((run, size), np.float32)
-    for c in range(len(means)):
-        for start in range(bounds[c], bounds[c + 1], run):
-            places = order[start : min(start + run, bounds[c + 1])]
-            for row in range(len(places)):
-                t = places[row] // per_frame
-                for d in range(size):
-                    centred[row, d] = frames[t, d] - means[c, d]
-            np.dot(centred[: len(places)], whiteners[c], white[: len(places)])
-            for row in range(len(places)):
-                distance = np.float32(0)
-                for d in range(size):
-                    distance += white[row, d] * white[row, d]
-                flat[places[row]] = peaks[c] - np.float32(0.5) * distance
-
-
-@compiled
-def _normalise(chosen: np.ndarray, scores: np.ndarray, min_post: float, first: int) -> tuple[np.ndarray, float]:
-    length, count = scores.shape
-    posteriors, odds = np.empty((length * count + 1, 3), np.float32), np.empty(count, np.float32)
-    rows, log_likelihood = 0, 0.0
-    for t in range(length):
-        top = scores[t, 0]
-        for i in range(count):
-            top = max(top, scores[t, i])
-        mass = np.float32(0)
-        for i in range(count):
-            odds[i] = np.exp(max(scores[t, i] - top, np.float32(-50)))
-            mass += odds[i]
-        log_likelihood += top + np.log(mass)
-        # The best component's odds are 1, so it always stays.
-        least, kept, start = min(min_post * mass, 1.0), np.float32(0), rows
-        for i in range(count):
-            posteriors[rows, 0], posteriors[rows, 1], posteriors[rows, 2] = first + t, chosen[t, i], odds[i]
-            rows += odds[i] >= least
-        for row in range(start, rows):
-            kept += posteriors[row, 2]
-        for row in range(start, rows):
-            posteriors[row, 2] /= kept
-    return posteriors[:rows], log_likelihood

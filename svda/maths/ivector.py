@@ -4,19 +4,25 @@ The model has Kaldi's form: w ~ N(offset * e0, I) and supervector = T w. So the 
 first column of T, and the paper's i-vector is w less its prior mean.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from svda.kernels import blas, cores
-from svda.maths.moments import add_sums
+from svda.kernels import packed, products
+from svda.kernels.sums import centre_into, of_used_gaussians
 
-BATCH = 256  # utterances per matrix product
+BATCH = 512  # utterances per matrix product
 
-# Gives the frames and posteriors of the utterance with this number.
-Loader = Callable[[int], tuple[np.ndarray, np.ndarray]]
+
+class Statistics(NamedTuple):
+    """The Baum-Welch statistics of one utterance, for the K Gaussians that it uses."""
+
+    gaussians: np.ndarray  # (K,)
+    counts: np.ndarray  # (K,): the sums of their posteriors
+    sums: np.ndarray  # (K, F): of the frames, weighted by those posteriors
 
 
 @dataclass(frozen=True)
@@ -30,64 +36,43 @@ class Extractor:
     def means(self) -> np.ndarray:
         return np.ascontiguousarray(self.offset * self.loadings[:, :, 0], np.float32)
 
+    def evidence(self, sums: np.ndarray) -> np.ndarray:
+        """Return T' inv(Sigma) S(u) for each utterance."""
+        return products.multiply(sums, self._tables[0])
+
+    def information(self, counts: np.ndarray) -> np.ndarray:
+        """Return T' inv(Sigma) N(u) T for each utterance, packed."""
+        return products.multiply(counts, self._tables[1])
+
     @cached_property
-    def tables(self) -> tuple[np.ndarray, np.ndarray]:
+    def _tables(self) -> tuple[np.ndarray, np.ndarray]:
         """inv(Sigma) T as (C F, R), and each Gaussian's packed T' inv(Sigma) T."""
-        count, _, dim = self.loadings.shape
-        linear, quadratic = np.empty_like(self.loadings), np.empty((count, dim * (dim + 1) // 2), np.float32)
-        nothing = np.zeros(dim, np.float32)
-
-        def fill(c: int) -> None:
-            np.matmul(self.precisions[c].astype(np.float32), self.loadings[c], out=linear[c])
-            blas.pack(self.loadings[c].T @ linear[c], nothing, quadratic[c])
-
-        cores.each(fill, count)
-        return linear.reshape(-1, dim), quadratic
+        roots = np.linalg.cholesky(self.precisions).astype(np.float32)
+        white = products.multiply_each(roots.mT, self.loadings)
+        return products.multiply_each(roots, white).reshape(-1, white.shape[2]), packed.grams(white)
 
 
-class Batch:
-    """Room for the statistics and posteriors of several utterances, reused so that memory is claimed once."""
+def ivectors(extractor: Extractor, utterances: Sequence[Statistics]) -> np.ndarray:
+    """Eq. (2): w = inv(I + T' inv(Sigma) N(u) T) T' inv(Sigma) S(u), for each utterance u."""
+    counts, sums = stack(utterances, extractor.means)
+    return packed.solve(extractor.information(counts), extractor.evidence(sums), ridge=1.0)
 
-    def __init__(self, extractor: Extractor, room: int) -> None:
-        count, size, dim = extractor.loadings.shape
-        self.extractor = extractor
-        widths = (count, count * size, dim, dim * (dim + 1) // 2)
-        self._room = [np.empty((room, width), np.float32) for width in widths]
 
-    def infer(self, load: Loader, length: int, with_moments: bool = False) -> float:
-        """Set `counts`, `sums` and `ivectors`; on request also `packed`, each utterance's E[w w'].
+def statistics(frames: np.ndarray, posteriors: np.ndarray, gaussians: int) -> Statistics:
+    return Statistics(*of_used_gaussians(frames, posteriors, gaussians))
 
-        Returns the part of the log-likelihood that depends on the loadings.
-        """
-        self.counts, self.sums, self.ivectors, self.packed = (array[:length] for array in self._room)
-        means, dim = self.extractor.means, self.ivectors.shape[1]
-        linear, quadratic = self.extractor.tables
-        prior_mean = np.float32(self.extractor.offset) * np.eye(1, dim, dtype=np.float32)[0]
-        pivots = np.empty_like(self.ivectors)
 
-        def gather(u: int) -> None:
-            counts, self.sums[u] = np.zeros(len(means)), 0
-            add_sums(*load(u), means, counts, self.sums[u].reshape(means.shape), means[:0])
-            self.counts[u] = counts
-
-        def solve(u: int) -> None:
-            precision = blas.unpack(self.packed[u], dim, 1.0)
-            blas.factor(precision)
-            pivots[u] = precision.diagonal()
-            blas.solve(precision, self.ivectors[u])  # Eq. (2)
-            if with_moments:
-                blas.invert(precision)
-                blas.pack(precision, self.ivectors[u] + prior_mean, self.packed[u])
-
-        cores.each(gather, length, step=4)
-        blas.add_product(self.ivectors, self.sums, linear, keep=0.0)
-        blas.add_product(self.packed, self.counts, quadratic, keep=0.0)
-        evidence = self.ivectors.astype(np.float64)
-        cores.each(solve, length)
-        return float(np.vdot(evidence, self.ivectors) / 2 - np.log(pivots, dtype=np.float64).sum())
+def stack(utterances: Sequence[Statistics], means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return N(u) as (N, C), and S(u), which is centred on the means, as (N, C F)."""
+    counts = np.zeros((len(utterances), len(means)), np.float32)
+    sums = np.zeros((len(utterances), *means.shape), np.float32)
+    for u, utterance in enumerate(utterances):
+        counts[u, utterance.gaussians] = utterance.counts
+        centre_into(sums[u], *utterance, means)
+    return counts, sums.reshape(len(utterances), -1)
 
 
 def extraction_bytes(count: int, size: int, dim: int) -> int:
     """The memory of a model, its tables and one batch."""
-    packed = dim * (dim + 1) // 2
-    return 4 * (count * (packed + 2 * size * dim + 8 * size * size) + BATCH * (packed + count * size))
+    model = count * (packed.length(dim) + 2 * size * dim + 8 * size * size)
+    return 4 * (model + BATCH * (packed.length(dim) + 2 * count * size))

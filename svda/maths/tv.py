@@ -1,14 +1,16 @@
 """EM for the total-variability model, with the frames' alignment held fixed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from svda.kernels import blas, cores
+from svda.kernels import packed, products
 from svda.maths.gmm import Gmm
-from svda.maths.ivector import Batch, Extractor, Loader, extraction_bytes
+from svda.maths.ivector import Extractor, Statistics, extraction_bytes, stack
 from svda.maths.moments import Moments
+from svda.maths.schedule import schedule_option, strides
 from svda.maths.ubm import floor_covariances
 from svda.options import Options, option
 
@@ -17,6 +19,7 @@ from svda.options import Options, option
 class TvOptions(Options):
     ivector_dim: int = option(200, "Size of an i-vector", at_least=1, at_most=4096)
     num_iters: int = option(5, "EM iterations", at_least=1)
+    schedule: str = schedule_option()
     update_variances: bool = option(True, "Re-estimate Sigma, which starts as the UBM's")
     variance_floor_factor: float = option(0.1, "Least Sigma, as a share of the average", above=0, at_most=1)
     gaussian_min_count: float = option(10.0, "A Gaussian with fewer frames gets no loadings", above=0)
@@ -29,6 +32,7 @@ class TvStats(NamedTuple):
     quadratic: np.ndarray  # (C, packed) of N E[w w']
     linear: np.ndarray  # (C F, R) of S E[w]'
     weighted: np.ndarray  # (C, R) of N E[w]
+    counts: np.ndarray  # (C,) of N
     first: np.ndarray  # (R,) of E[w]
     second: np.ndarray  # (packed,) of E[w w']
     utterances: np.ndarray  # ()
@@ -36,7 +40,7 @@ class TvStats(NamedTuple):
 
 
 def training_bytes(count: int, size: int, dim: int) -> int:
-    return extraction_bytes(count, size, dim) + 4 * count * (dim * (dim + 1) // 2 + 2 * size * dim)
+    return extraction_bytes(count, size, dim) + 4 * count * (packed.length(dim) + 2 * size * dim)
 
 
 def initial_extractor(ubm: Gmm, counts: np.ndarray, options: TvOptions) -> Extractor:
@@ -48,64 +52,81 @@ def initial_extractor(ubm: Gmm, counts: np.ndarray, options: TvOptions) -> Extra
     return Extractor(ubm.weights, loadings, np.linalg.inv(covariances), offset)
 
 
+def utterance_strides(utterances: int, options: TvOptions) -> list[int]:
+    """Return the stride through the utterances at each iteration. Too small a share would lose dimensions."""
+    return strides(options.schedule, options.num_iters, utterances // max(3 * options.ivector_dim, 1000))
+
+
+def fitted_to(ubm: Gmm, frames: Moments, options: TvOptions) -> Gmm:
+    """Return the UBM with the full covariances of its aligned frames, since shares of them do not update Sigma."""
+    trained, covariances = frames.counts >= options.gaussian_min_count, ubm.as_full().covariances.copy()
+    if options.update_variances and trained.any():
+        covariances[trained] = _covariances(frames.second[trained], frames.counts[trained], options)
+    return Gmm(ubm.weights, ubm.means, covariances)
+
+
 def empty_stats(extractor: Extractor) -> TvStats:
     count, size, dim = extractor.loadings.shape
-    packed = dim * (dim + 1) // 2
-    large = [np.zeros(shape, np.float32) for shape in ((count, packed), (count * size, dim))]
-    return TvStats(*large, *(np.zeros(shape) for shape in ((count, dim), dim, packed, (), ())))
+    large = [np.zeros(shape, np.float32) for shape in ((count, packed.length(dim)), (count * size, dim))]
+    return TvStats(*large, *(np.zeros(shape) for shape in ((count, dim), count, dim, packed.length(dim), (), ())))
 
 
-def e_step(batch: Batch, load: Loader, length: int, stats: TvStats) -> None:
+def e_step(extractor: Extractor, utterances: Sequence[Statistics], stats: TvStats) -> None:
     """Add a batch of utterances to `stats`."""
-    stats.gain[...] += batch.infer(load, length, with_moments=True)
-    vectors = batch.ivectors.copy()
-    vectors[:, 0] += batch.extractor.offset
-    blas.add_product(stats.quadratic, batch.counts.T, batch.packed)
-    blas.add_product(stats.linear, batch.sums.T, vectors)
-    stats.weighted[...] += batch.counts.T @ vectors
-    stats.first[...] += batch.ivectors.sum(axis=0, dtype=np.float64)
-    stats.first[0] += length * batch.extractor.offset
-    stats.second[...] += np.ones(length, np.float32) @ batch.packed
-    stats.utterances[...] += length
+    counts, sums = stack(utterances, extractor.means)
+    evidence, second = extractor.evidence(sums), extractor.information(counts)
+    # Eq. (2) again. `second` becomes the posterior covariance of w, and then E[w w'].
+    vectors, log_determinants = packed.solve_and_invert(second, evidence, ridge=1.0)
+    stats.gain[...] += (np.vdot(evidence.astype(np.float64), vectors) - log_determinants) / 2
+    vectors[:, 0] += extractor.offset
+    packed.add_outer_products(second, vectors)
+    products.add_product(stats.quadratic, counts.T, second)
+    products.add_product(stats.linear, sums.T, vectors)
+    stats.weighted[...] += counts.T @ vectors
+    stats.counts[...] += counts.sum(axis=0, dtype=np.float64)
+    stats.first[...] += vectors.sum(axis=0, dtype=np.float64)
+    stats.second[...] += np.ones(len(second), np.float32) @ second
+    stats.utterances[...] += len(second)
 
 
 def log_likelihood(extractor: Extractor, stats: TvStats, frames: Moments, centres: np.ndarray) -> float:
-    """Return the log-likelihood per frame, with w integrated out. `frames` was taken about `centres`."""
+    """Return the log-likelihood per frame, with w integrated out. `frames` was taken about `centres`.
+
+    It is an estimate if `stats` covers only a share of those frames.
+    """
     scatter = _about(frames, extractor.means - centres)
     constants = np.linalg.slogdet(extractor.precisions)[1] - centres.shape[1] * np.log(2 * np.pi)
     fixed = (frames.counts @ constants - np.vdot(extractor.precisions, scatter)) / 2
-    return float((fixed + stats.gain) / frames.counts.sum())
+    return float(fixed / frames.counts.sum() + stats.gain / stats.counts.sum())
 
 
-def m_step(extractor: Extractor, stats: TvStats, frames: Moments, centres: np.ndarray, options: TvOptions) -> Extractor:
-    count, size, dim = extractor.loadings.shape
-    offset, basis = _minimum_divergence(stats, extractor.offset)
-    loadings, linear = np.empty_like(extractor.loadings), stats.linear.reshape(count, size, dim)
-    residuals = _about(frames, -centres)
-    trained = frames.counts >= options.gaussian_min_count
-
-    def update(c: int) -> None:
-        if not trained[c]:
-            loadings[c] = np.outer(extractor.means[c] / offset, np.eye(1, dim))
-            return
-        moment = blas.unpack(stats.quadratic[c], dim, 0.0)
-        target = linear[c] + np.outer(extractor.means[c], stats.weighted[c])
-        solution = target.astype(np.float32)
-        blas.factor(moment)
-        blas.solve(moment, solution)
-        residuals[c] -= solution @ target.T
-        np.matmul(solution, basis, out=loadings[c])
-
-    cores.each(update, count)
+def m_step(
+    extractor: Extractor, stats: TvStats, frames: Moments | None, centres: np.ndarray, options: TvOptions
+) -> Extractor:
+    """Return the updated model. Sigma is updated only if `frames` is given: the moments of the same utterances."""
+    trained = stats.counts >= options.gaussian_min_count
+    targets = extractor.means[:, :, None] * stats.weighted[:, None].astype(np.float32)
+    targets += stats.linear.reshape(targets.shape)
+    # The ridge only keeps the unused solutions finite.
+    solutions = packed.solve(stats.quadratic, targets, ridge=~trained)
     precisions = extractor.precisions
-    if options.update_variances and trained.any():
-        residuals = (residuals[trained] + residuals[trained].mT) / 2
-        average = residuals.sum(axis=0) / frames.counts[trained].sum()
-        # The ridge keeps the floor definite when a feature is constant or repeats another.
-        floor = options.variance_floor_factor * average + 1e-6 * np.trace(average) / size * np.eye(size)
+    if frames and options.update_variances and trained.any():
+        residuals = _about(frames, -centres) - products.multiply_each(solutions, targets.mT)
         precisions = precisions.copy()
-        precisions[trained] = np.linalg.inv(floor_covariances(residuals / frames.counts[trained, None, None], floor))
-    return Extractor(frames.counts / frames.counts.sum(), loadings, precisions, offset)
+        precisions[trained] = np.linalg.inv(_covariances(residuals[trained], stats.counts[trained], options))
+    offset, basis = _minimum_divergence(stats, extractor.offset)
+    loadings = products.multiply_each(solutions, basis)
+    loadings[~trained] = 0
+    loadings[~trained, :, 0] = extractor.means[~trained] / offset
+    return Extractor(stats.counts / stats.counts.sum(), loadings, precisions, offset)
+
+
+def _covariances(scatters: np.ndarray, counts: np.ndarray, options: TvOptions) -> np.ndarray:
+    scatters, size = (scatters + scatters.mT) / 2, scatters.shape[1]
+    average = scatters.sum(axis=0) / counts.sum()
+    # The ridge keeps the floor definite when a feature is constant or repeats another.
+    floor = options.variance_floor_factor * average + 1e-6 * np.trace(average) / size * np.eye(size)
+    return floor_covariances(scatters / counts[:, None, None], floor)
 
 
 def _minimum_divergence(stats: TvStats, offset: float) -> tuple[float, np.ndarray]:

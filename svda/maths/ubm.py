@@ -1,14 +1,12 @@
 """EM for the universal background model."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from svda.kernels import cores
 from svda.maths.gmm import AlignOptions, Gmm, align
 from svda.maths.moments import Moments, moments
+from svda.maths.schedule import schedule_option, strides
 from svda.options import Options, option
 
 NEGLIGIBLE = 1e-4  # posteriors that training leaves out of its sums
@@ -22,6 +20,7 @@ class UbmOptions(Options):
     num_iters_init: int = option(10, "EM iterations on those frames, once the model has its full size", at_least=0)
     num_iters_diag: int = option(4, "Diagonal EM iterations on the subsampled corpus", at_least=0)
     num_iters: int = option(4, "Further iterations with the chosen covariance type", at_least=1)
+    schedule: str = schedule_option()
     subsample: int = option(5, "Train on every Nth speech frame; on more if a Gaussian would get under 500", at_least=1)
     max_frames_per_gauss: int = option(10_000, "Subsample further to stay under this", at_least=100)
     num_gselect: int = option(20, "Gaussians scored per frame", at_least=1)
@@ -64,16 +63,13 @@ def floor_covariances(covariances: np.ndarray, floor: np.ndarray) -> np.ndarray:
     """Raise each (F, F) matrix, in place, just enough that it exceeds `floor` in every direction."""
     root = np.linalg.cholesky(floor)
     whitener = np.linalg.inv(root)
-
-    def raise_one(c: int) -> None:
+    for c in range(len(covariances)):
         try:
             np.linalg.cholesky(covariances[c] - floor)
         except np.linalg.LinAlgError:
             values, vectors = np.linalg.eigh(whitener @ covariances[c] @ whitener.T)
-            half = root @ vectors * np.sqrt(np.maximum(values, 1))
-            covariances[c] = half @ half.T
-
-    cores.each(raise_one, len(covariances), step=64)
+            factor = root @ vectors * np.sqrt(np.maximum(values, 1))
+            covariances[c] = factor @ factor.T
     return covariances
 
 
@@ -95,28 +91,29 @@ def split(gmm: Gmm, count: int) -> Gmm:
     return gmm
 
 
-def growth_plan(options: UbmOptions) -> list[int]:
-    """Return the model's size at each iteration in memory: it grows from one Gaussian, by half at a time."""
-    plan, count = [1], 1
-    while count < options.num_gauss:
-        count = min(options.num_gauss, count + (count + 1) // 2)
-        plan += [count] * (5 if count > 32 else 12)
-    return plan + [count] * options.num_iters_init
-
-
-def grow_gmm(frames: np.ndarray, options: UbmOptions) -> Iterator[Gmm]:
-    """Yield a diagonal model after each iteration of the plan. While it grows, it trains on a part of the frames."""
+def one_gaussian(frames: np.ndarray, options: UbmOptions) -> Gmm:
     variances = frames[:: len(frames) // 65536 + 1].var(axis=0, dtype=np.float64)
     variances = np.maximum(variances, _variance_floor(variances, options))
-    gmm = Gmm(np.ones(1), frames.mean(axis=0, dtype=np.float64)[None], variances[None])
-    plan = growth_plan(options)
-    for iteration, count in enumerate(plan):
-        growing = iteration < len(plan) - options.num_iters_init
-        part = frames[:: max(1, len(frames) // max(100 * count, 8192)) if growing else 1]
-        blocks = (np.ascontiguousarray(part[block]) for block in cores.slices(len(part), max(4096, 8 * count)))
-        gmm = split(gmm, count)
-        gmm, _ = m_step(gmm, cores.total(cores.imap(partial(e_step, gmm, options=options), blocks)), options)
-        yield gmm
+    return Gmm(np.ones(1), frames.mean(axis=0, dtype=np.float64)[None], variances[None])
+
+
+def growth_plan(frames: int, options: UbmOptions) -> list[tuple[int, int]]:
+    """Return the model's size at each iteration in memory, and the stride through the frames.
+
+    It grows from one Gaussian, by half at a time.
+    """
+    sizes = [1]
+    while (count := sizes[-1]) < options.num_gauss:
+        count = min(options.num_gauss, count + (count + 1) // 2)
+        sizes += [count] * (12 if count <= 32 else 5 if options.schedule == "plain" else 3)
+    plan = [(count, max(1, frames // max(100 * count, 8192))) for count in sizes]
+    return plan + [(options.num_gauss, 1) if options.schedule == "plain" else plan[-1]] * options.num_iters_init
+
+
+def sample_strides(frames: int, options: UbmOptions) -> list[int]:
+    """Return the stride through the sample at each iteration that follows. A share has 250 frames a Gaussian."""
+    iterations = options.num_iters_diag + options.num_iters
+    return strides(options.schedule, iterations, frames // max(250 * options.num_gauss, 20_000))
 
 
 def _variance_floor(variances: np.ndarray, options: UbmOptions) -> np.ndarray:

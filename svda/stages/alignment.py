@@ -1,7 +1,8 @@
 """Aligning utterances to the UBM."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from svda.maths.frames import FrameOptions
 from svda.maths.gmm import AlignOptions, Gmm, align
 from svda.stages.batches import batches
 
+Result = TypeVar("Result")
+
 
 @dataclass(frozen=True)
 class Aligner:
@@ -22,19 +25,36 @@ class Aligner:
     options: AlignOptions
 
     def __call__(self, utterances: Sequence[Utterance]) -> Iterator[np.ndarray]:
-        """Yield each utterance's posteriors. Short utterances are aligned together, as one block."""
+        """Yield each utterance's posteriors."""
+        return self.map(lambda _, posteriors: posteriors, utterances)
+
+    def map(
+        self,
+        function: Callable[[np.ndarray, np.ndarray], Result],
+        utterances: Sequence[Utterance],
+        most_frames: int | None = None,
+    ) -> Iterator[Result]:
+        """Yield function(frames, posteriors) for each utterance, working on all threads."""
+
+        def of_batch(batch: list[Utterance]) -> list[Result]:
+            return [function(*pair) for pair in self.aligned(batch, most_frames)]
+
         self.ubm.prepare()
-        for done in cores.imap(self._align, batches(utterances, (u.speech + 1 for u in utterances), 8192)):
+        for done in cores.imap(of_batch, batches(utterances, (u.speech + 1 for u in utterances), 8192)):
             yield from done
 
-    def _align(self, batch: list[Utterance]) -> list[np.ndarray]:
-        frames = [self.speech.frames(utterance) for utterance in batch]
+    def aligned(self, batch: list[Utterance], most_frames: int | None = None) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return each utterance's frames and posteriors. Unless those are stored, all are aligned as one block."""
+        frames = [self.speech.frames(utterance, slice(most_frames)) for utterance in batch]
+        if batch[0].alignment:
+            stored = (load_alignment(utterance, len(self.ubm.weights)) for utterance in batch)
+            return [(part, posteriors[posteriors[:, 0] < len(part)]) for part, posteriors in zip(frames, stored)]
         posteriors, _ = align(self.ubm, np.concatenate(frames), self.options)
         starts = np.cumsum([0] + [len(part) for part in frames[:-1]], dtype=np.float32)
         parts = np.split(posteriors, np.searchsorted(posteriors[:, 0], starts[1:]))
         for start, part in zip(starts, parts):
             part[:, 0] -= start
-        return parts
+        return list(zip(frames, parts))
 
 
 def load_alignment(utterance: Utterance, gaussians: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Grouping small items, so that each call does enough work to be worth making."""
 
-from collections.abc import Iterable, Iterator
+import random
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -16,3 +17,8 @@ def batches(items: Iterable[Item], sizes: Iterable[float], enough: float) -> Ite
             batch, filled = [], 0.0
     if batch:
         yield batch
+
+
+def shuffled(items: Sequence[Item]) -> list[Item]:
+    """Return the items in a fixed random order, so that any share of them has all kinds."""
+    return random.Random(0).sample(items, len(items))

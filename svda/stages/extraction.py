@@ -1,16 +1,17 @@
 """Extracting i-vectors."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from svda.io.speech import Utterance
-from svda.kernels import cores
-from svda.maths.ivector import BATCH, Batch, Extractor
+from svda.maths.ivector import BATCH, Extractor, Statistics, ivectors, statistics
 from svda.options import Options, option
-from svda.stages.alignment import Aligner, load_alignment
+from svda.stages.alignment import Aligner
+from svda.stages.batches import batches
 
 
 @dataclass(frozen=True)
@@ -26,14 +27,10 @@ class Extraction:
 
     def __call__(self, utterances: Sequence[Utterance]) -> Iterator[np.ndarray]:
         """Yield each utterance's i-vector. One without speech gets the prior's mean, which is zero."""
-        batch = Batch(self.extractor, min(BATCH, len(utterances)))
-        for block in cores.slices(len(utterances), BATCH):
-            part = utterances[block]
-            fresh = [] if part[0].alignment else list(self.aligner(part))
-            batch.infer(partial(self._load, part, fresh), len(part))
-            yield from batch.ivectors.copy()
+        summarise = partial(statistics, gaussians=len(self.extractor.weights))
+        return extract(self.extractor, self.aligner.map(summarise, utterances, self.most_frames))
 
-    def _load(self, part: Sequence[Utterance], fresh: list[np.ndarray], u: int) -> tuple[np.ndarray, np.ndarray]:
-        frames = self.aligner.speech.frames(part[u], slice(self.most_frames))
-        posteriors = fresh[u] if fresh else load_alignment(part[u], len(self.extractor.weights))
-        return frames, posteriors if len(frames) == part[u].speech else posteriors[posteriors[:, 0] < len(frames)]
+
+def extract(extractor: Extractor, utterances: Iterable[Statistics]) -> Iterator[np.ndarray]:
+    for batch in batches(utterances, itertools.repeat(1), BATCH):
+        yield from ivectors(extractor, batch)

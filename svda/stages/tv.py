@@ -1,8 +1,9 @@
-"""Training the i-vector extractor."""
+"""Training the i-vector extractor. The frames are read and aligned once; all else works from their statistics."""
 
 import dataclasses
 import itertools
 import logging
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,31 +13,34 @@ import numpy as np
 
 from svda import progress
 from svda.errors import InputError
-from svda.io.codec import Writer
-from svda.io.speech import Speech, Utterance
-from svda.io.tables import Entry
+from svda.io.speech import Utterance
 from svda.jobs import Jobs, store
 from svda.kernels import cores
 from svda.maths import tv
-from svda.maths.ivector import BATCH, Batch, Extractor
-from svda.maths.moments import Moments, condense, moments
+from svda.maths.ivector import BATCH, Extractor, Statistics, statistics
+from svda.maths.moments import Moments, moments
+from svda.maths.schedule import share
 from svda.maths.tv import TvOptions, TvStats
-from svda.stages.alignment import Aligner, load_alignment
-from svda.stages.batches import batches
+from svda.stages.alignment import Aligner
+from svda.stages.batches import batches, shuffled
+from svda.stages.extraction import extract
 
 log = logging.getLogger(__name__)
+
+# On a cluster, moving one job's accumulators takes about as long as the arithmetic of this many utterances.
+ACCUMULATOR_COST = 400
 
 
 class Group(NamedTuple):
     utterances: list[Utterance]
-    path: Path | None  # where they are kept, condensed
+    path: Path  # of their statistics
 
 
 def train_tv(
     utterances: Sequence[Utterance], aligner: Aligner, options: TvOptions, jobs: Jobs
-) -> tuple[Extractor, list[float]]:
-    """Return the model, and the log-likelihood per frame before each iteration."""
-    ubm, speech, dim = aligner.ubm, aligner.speech, options.ivector_dim
+) -> tuple[Extractor, list[float], list[Group]]:
+    """Return the model, the log-likelihood per frame before each iteration, and the utterances' statistics."""
+    ubm, dim = aligner.ubm, options.ivector_dim
     count, size = ubm.means.shape
     if dim > count * size:
         raise InputError(f"--ivector-dim={dim} exceeds the UBM's supervector of {count * size} values. Lower it.")
@@ -48,81 +52,75 @@ def train_tv(
     if len(utterances) <= dim:
         log.warning("warning: %d utterances cannot fill %d dimensions. Lower --ivector-dim.", len(utterances), dim)
     jobs.need(tv.training_bytes(count, size, dim), "Lower --ivector-dim, or use a UBM with fewer Gaussians.")
-    if not utterances[0].alignment:
-        entries = jobs.once("alignments", lambda: _save_alignments(utterances, aligner, jobs))
-        utterances = [utterance._replace(alignment=entry) for utterance, entry in zip(utterances, entries)]
     groups = _groups(utterances, count, jobs)
+    strides = [min(stride, len(groups)) for stride in tv.utterance_strides(len(utterances), options)]
     lengths = [sum(utterance.speech for utterance in group.utterances) for group in groups]
-    frames = jobs.once("frames", lambda: jobs.sum("frames", partial(_scatter, speech, ubm.means), groups, lengths))
-    # An utterance's products cost as much as this many frames' statistics.
-    costs = [
-        length * (not g.path) + len(g.utterances) * (1 + count * dim * dim // 10_000)
-        for g, length in zip(groups, lengths)
-    ]
+    frames = jobs.once("frames", lambda: jobs.sum("frames", partial(_summarise, aligner), groups, lengths))
+
+    def start() -> tuple[Extractor, list[float]]:
+        first = ubm if options.schedule == "plain" else tv.fitted_to(ubm, frames, options)
+        return tv.initial_extractor(first, frames.counts, options), []
 
     def iteration(number: int, state: tuple[Extractor, list[float]]) -> tuple[Extractor, list[float]]:
-        extractor, history = state
-        stats = jobs.sum(f"iteration-{number}", partial(_accumulate, extractor, speech), groups, costs)
+        (extractor, history), stride = state, strides[number]
+        part = groups[number % stride :: stride]
+        # Each further job shares the arithmetic, but adds its accumulators to the traffic.
+        most_jobs = max(2, math.isqrt(sum(_sizes(part)) // ACCUMULATOR_COST))
+        stats = jobs.sum(f"iteration-{number}", partial(_accumulate, extractor), part, _sizes(part), most_jobs)
         history = [*history, tv.log_likelihood(extractor, stats, frames, ubm.means)]
-        log.info("iteration %d: log-likelihood %.4f per frame", number + 1, history[-1])
-        return tv.m_step(extractor, stats, frames, ubm.means, options), history
+        log.info("iteration %d: log-likelihood %.4f per frame%s", number + 1, history[-1], share(stride))
+        return tv.m_step(extractor, stats, frames if stride == 1 else None, ubm.means, options), history
 
-    return jobs.iterate(iteration, lambda: (tv.initial_extractor(ubm, frames.counts, options), []), options.num_iters)
+    return *jobs.iterate(iteration, start, len(strides)), groups
 
 
-def _save_alignments(utterances: Sequence[Utterance], aligner: Aligner, jobs: Jobs) -> list[Entry]:
-    path, entries = jobs.folder / "alignments", []
-    aligned = jobs.map("align", aligner, utterances, [utterance.speech for utterance in utterances])
-    with path.open("wb") as stream:
-        writer = Writer(stream, binary=True)
-        for utterance, posteriors in zip(progress.bar(utterances, "aligning frames"), aligned):
-            entries.append(Entry(utterance.key, str(path), writer.written, f"{path}: '{utterance.key}'"))
-            writer.begin()
-            writer.array(posteriors)
-    return entries
+def training_ivectors(extractor: Extractor, groups: Sequence[Group], jobs: Jobs) -> dict[str, np.ndarray]:
+    keys = [utterance.key for group in groups for utterance in group.utterances]
+    found = jobs.map("extract", partial(_extract, extractor), groups, _sizes(groups))
+    return dict(zip(progress.bar(keys, "i-vectors"), found))
 
 
 def _groups(utterances: Sequence[Utterance], gaussians: int, jobs: Jobs) -> list[Group]:
-    enough = min(64 * max(gaussians, 256), sum(u.speech for u in utterances) // 64)
-    groups = []
-    for number, group in enumerate(batches(utterances, (u.speech for u in utterances), enough)):
-        # Short utterances touch more Gaussians than they have frames, and would take more room condensed.
-        worth_keeping = gaussians * len(group) < 1.5 * sum(u.speech for u in group)
-        groups.append(Group(group, jobs.folder / f"condensed-{number}" if worth_keeping else None))
-    return groups
+    """Deal the utterances into groups that are each worth a call, and are many enough to take shares of."""
+    mixed = shuffled(utterances)
+    lengths = [utterance.speech for utterance in mixed]
+    enough = min(64 * max(gaussians, 256), sum(lengths) / 64)
+    groups = batches(mixed, lengths, enough)
+    return [Group(group, jobs.folder / f"statistics-{number}") for number, group in enumerate(groups)]
 
 
-def _aligned(speech: Speech, gaussians: int, group: Group) -> list[tuple[np.ndarray, np.ndarray]]:
-    return [(speech.frames(utterance), load_alignment(utterance, gaussians)) for utterance in group.utterances]
+def _sizes(groups: Sequence[Group]) -> list[int]:
+    return [len(group.utterances) for group in groups]
 
 
-def _scatter(speech: Speech, means: np.ndarray, groups: Sequence[Group]) -> Iterator[Moments]:
-    """The frames' statistics depend on the alignment alone, so one pass serves every iteration."""
-    centres = means.astype(np.float32)
+def _summarise(aligner: Aligner, groups: Sequence[Group]) -> Iterator[Moments]:
+    """Save each utterance's statistics, and yield the moments of all the frames."""
 
     def of_group(group: Group) -> Moments:
-        aligned, start = _aligned(speech, len(means), group), 0
-        if group.path:
-            store.save_all(group.path, [[condense(*pair, centres) for pair in aligned]])
+        aligned, start = aligner.aligned(group.utterances), 0
+        store.save_all(group.path, [[statistics(*pair, len(aligner.ubm.weights)) for pair in aligned]])
         for frames, posteriors in aligned:
             posteriors[:, 0] += start
             start += len(frames)
         frames, posteriors = map(np.concatenate, zip(*aligned))
-        return moments(frames, posteriors, centres, full=True)
+        return moments(frames, posteriors, aligner.ubm.means, full=True)
 
+    aligner.ubm.prepare()
     yield from progress.bar(cores.imap(of_group, groups), "frame statistics", len(groups))
 
 
-def _accumulate(extractor: Extractor, speech: Speech, groups: Sequence[Group]) -> Iterator[TvStats]:
-    length = sum(len(group.utterances) for group in groups)
+def _saved(groups: Sequence[Group]) -> Iterator[Statistics]:
+    return itertools.chain.from_iterable(cores.imap(lambda group: next(store.load_all(group.path)), groups))
+
+
+def _accumulate(extractor: Extractor, groups: Sequence[Group]) -> Iterator[TvStats]:
     # The copy holds the big tables, so they are gone before the M-step.
-    batch, stats = Batch(dataclasses.replace(extractor), min(BATCH, length)), tv.empty_stats(extractor)
-
-    def load(group: Group) -> list[tuple[np.ndarray, np.ndarray]]:
-        return next(store.load_all(group.path)) if group.path else _aligned(speech, len(extractor.weights), group)
-
-    aligned = itertools.chain.from_iterable(cores.imap(load, groups))
-    for _ in progress.bar(range(0, length, BATCH), "extractor statistics"):
-        part = list(itertools.islice(aligned, BATCH))
-        tv.e_step(batch, part.__getitem__, len(part), stats)
+    extractor, stats = dataclasses.replace(extractor), tv.empty_stats(extractor)
+    parts = batches(_saved(groups), itertools.repeat(1), BATCH)
+    for batch in progress.bar(parts, "extractor statistics", math.ceil(sum(_sizes(groups)) / BATCH)):
+        tv.e_step(extractor, batch, stats)
     yield stats
+
+
+def _extract(extractor: Extractor, groups: Sequence[Group]) -> Iterator[np.ndarray]:
+    return extract(extractor, _saved(groups))

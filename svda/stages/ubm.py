@@ -17,13 +17,15 @@ from svda.maths import ubm
 from svda.maths.frames import FrameOptions
 from svda.maths.gmm import Gmm
 from svda.maths.moments import Moments
+from svda.maths.schedule import share
 from svda.maths.ubm import UbmOptions
-from svda.stages.batches import batches
+from svda.stages.batches import batches, shuffled
 
 log = logging.getLogger(__name__)
 
 BLOCK = 1 << 15  # frames of the sample that a thread takes at a time
 FEWEST = 10  # frames per Gaussian
+ENOUGH = 3000  # utterances to sample from
 
 
 def train_ubm(
@@ -42,7 +44,12 @@ def train_ubm(
     matrices = 8 * options.num_gauss * size * size * (8 + 2 * cores.count())
     jobs.need(12 * size * min(in_memory, total) + matrices, "Lower --num-gauss or --num-frames.")
     log.info("training on 1 in %d of %d frames of speech", step, total)
+    if options.schedule == "growing":
+        # A sparse sample comes from fewer utterances, so that the rest need not be read.
+        skip = max(1, min(step // options.subsample, len(utterances) // ENOUGH))
+        utterances, step = sorted(shuffled(utterances)[::skip]), -(-step // skip)
     blocks = jobs.once("sample", lambda: _save_sample(utterances, speech, step, jobs))
+    strides = ubm.sample_strides(sum(length for _, length in blocks), options)
 
     def start() -> tuple[Gmm, list[float]]:
         (gmm,) = jobs.map("start", partial(_first_model, blocks, in_memory), [options])
@@ -50,15 +57,20 @@ def train_ubm(
 
     def iteration(number: int, state: tuple[Gmm, list[float]]) -> tuple[Gmm, list[float]]:
         gmm, history = state
-        task = partial(_accumulate, gmm, options, full and number >= options.num_iters_diag)
-        stats = jobs.sum(f"iteration-{number}", task, blocks, [length for _, length in blocks])
+        stride = strides[number]
+        task = partial(
+            _accumulate, gmm, options, full and number >= options.num_iters_diag, slice(number % stride, None, stride)
+        )
+        # A share of one block would be too little work for the statistics that it makes.
+        merged = [blocks[part] for part in cores.slices(len(blocks), stride)]
+        stats = jobs.sum(f"iteration-{number}", task, merged, [sum(length for _, length in part) for part in merged])
         history = [*history, float(stats.log_likelihood / stats.counts.sum())]
         gmm, replaced = ubm.m_step(gmm, stats, options)
         note = f"; replaced {replaced} empty Gaussians" if replaced else ""
-        log.info("iteration %d: log-likelihood %.4f per frame%s", number + 1, history[-1], note)
+        log.info("iteration %d: log-likelihood %.4f per frame%s%s", number + 1, history[-1], share(stride), note)
         return gmm, history
 
-    return jobs.iterate(iteration, start, options.num_iters_diag + options.num_iters)
+    return jobs.iterate(iteration, start, len(strides))
 
 
 def _save_sample(utterances: Sequence[Utterance], speech: Speech, step: int, jobs: Jobs) -> list[tuple[str, int]]:
@@ -86,11 +98,23 @@ def _load(path: str) -> np.ndarray:
 def _first_model(blocks: Sequence[tuple[str, int]], most: int, options: Sequence[UbmOptions]) -> Iterator[Gmm]:
     share = min(1, most / sum(length for _, length in blocks))
     picked = [_load(path)[(np.arange(int(length * share)) / share).astype(int)] for path, length in blocks]
-    growing = ubm.grow_gmm(np.concatenate(picked), options[0])
-    yield list(progress.bar(growing, "growing the first model", len(ubm.growth_plan(options[0]))))[-1]
+    yield _grow(np.concatenate(picked), options[0])
 
 
-def _accumulate(gmm: Gmm, options: UbmOptions, full: bool, blocks: Sequence[tuple[str, int]]) -> Iterator[Moments]:
+def _grow(frames: np.ndarray, options: UbmOptions) -> Gmm:
+    gmm = ubm.one_gaussian(frames, options)
+    for count, stride in progress.bar(ubm.growth_plan(len(frames), options), "growing the first model"):
+        part, gmm = frames[::stride], ubm.split(gmm, count)
+        blocks = (np.ascontiguousarray(part[block]) for block in cores.slices(len(part), max(4096, 8 * count)))
+        gmm, _ = ubm.m_step(gmm, cores.total(cores.imap(partial(ubm.e_step, gmm, options=options), blocks)), options)
+    return gmm
+
+
+def _accumulate(
+    gmm: Gmm, options: UbmOptions, full: bool, taken: slice, merged: Sequence[Sequence[tuple[str, int]]]
+) -> Iterator[Moments]:
+    def of_blocks(blocks: Sequence[tuple[str, int]]) -> Moments:
+        return ubm.e_step(gmm, np.concatenate([_load(path)[taken] for path, _ in blocks]), options, full)
+
     gmm.prepare()
-    parts = cores.imap(lambda block: ubm.e_step(gmm, _load(block[0]), options, full), blocks)
-    yield from progress.bar(parts, "UBM statistics", len(blocks))
+    yield from progress.bar(cores.imap(of_blocks, merged), "UBM statistics", len(merged))
