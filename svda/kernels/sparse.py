@@ -75,7 +75,7 @@ def _add_columns(
                 for j in range(width):
                     tile[row, j] = source[j]
             for row in range(len(out)):
-                _add_weighted_rows(sums, row, tile, places, values, starts[run], starts[run + 1])
+                _add_weighted_rows(sums, row, tile, places, values, starts[run], starts[run + 1])  # type: ignore[call-arg]
                 run += 1
         for row in range(len(out)):
             target = out[row, column:]

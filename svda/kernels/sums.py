@@ -84,8 +84,8 @@ def _of_used_gaussians(frames: np.ndarray, posteriors: np.ndarray, count: int) -
     for row in range(len(posteriors)):
         counts[np.uint32(posteriors[row, 1])] += posteriors[row, 2]
     used, places = np.flatnonzero(counts), np.zeros(count, np.uint32)
-    for place, c in enumerate(used):
-        places[c] = place
+    for place in range(len(used)):
+        places[used[place]] = place
     sums = np.zeros((len(used), frames.shape[1]))
     for row in range(len(posteriors)):
         t, c, weight = np.uint32(posteriors[row, 0]), np.uint32(posteriors[row, 1]), np.float64(posteriors[row, 2])
