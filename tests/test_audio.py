@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
-from support import mfcc_of, read_ark, refused, speech, tool, write, write_audio
+from support import mfcc_of, read_ark, refused, shell, speech, tool, write, write_audio
 
 from svda.io import audio
 
@@ -55,9 +55,44 @@ def test_streamed_wav(clean, size):
         np.testing.assert_array_equal(mfcc_of(source), clean)
 
 
+@pytest.mark.parametrize("size", [0, 0xFFFFFFFF])
+@pytest.mark.parametrize("stated", [2000, 10**6])
+def test_a_wav_without_a_riff_size_is_read_to_its_end_as_kaldi_does(kaldi, clean, size, stated):
+    data = bytearray(Path("clean.wav").read_bytes())
+    data[4:8], data[40:44] = struct.pack("<I", size), struct.pack("<I", stated)
+    shell(f"wav-copy {write('streamed.wav', bytes(data))} kaldis.wav")
+    write("wav.ark", b"a " + data)
+    for source in ("streamed.wav", "kaldis.wav", "wav.ark:2"):
+        np.testing.assert_array_equal(mfcc_of(source), clean)
+
+
+def test_sphere_headers_that_sph2pipe_accepts():
+    whole = write_audio("a.sph", np.column_stack((SIGNAL, OTHER)), format="NIST", subtype="ULAW").read_bytes()
+    expected, count = mfcc_of("a.sph", "--channel=1"), b"sample_count -i %d\n"
+    for old, new in (
+        (count % len(SIGNAL), count % (len(SIGNAL) + 512)),
+        (count % len(SIGNAL), count % (len(SIGNAL) * 2)),
+        (b"end_head", b"sample_byte_format -s2 01\nend_head"),
+    ):
+        assert old in whole
+        changed = whole[:1024].replace(old, new)[:1024] + whole[1024:]
+        np.testing.assert_array_equal(mfcc_of(write("b.sph", changed), "--channel=1"), expected)
+
+
+def test_shorten_of_another_version_or_with_too_large_a_count(shared):
+    whole = (shared / "reference/sphere/123_1pcle_shn.sph").read_bytes()
+    longer = write("long.sph", whole.replace(b"sample_count -i 37120", b"sample_count -i 38000"))
+    np.testing.assert_array_equal(mfcc_of(longer), mfcc_of(shared / "reference/sphere/123_1pcle.wav"))
+    with refused("version 1 of shorten.*sph2pipe"):
+        mfcc_of(write("old.sph", whole.replace(b"ajkg\2", b"ajkg\1")))
+
+
 def test_streamed_flac(clean):
     data = bytearray(write_audio("a.flac", SIGNAL).read_bytes())
     data[22:42] = bytes(20)  # the length and the checksum, which an encoder cannot write to a pipe
+    np.testing.assert_array_equal(mfcc_of(write("streamed.flac", bytes(data))), clean)
+    data = bytearray(write_audio("a.flac", np.column_stack((SIGNAL, SIGNAL))).read_bytes())
+    data[22:42] = bytes(20)
     np.testing.assert_array_equal(mfcc_of(write("streamed.flac", bytes(data))), clean)
 
 

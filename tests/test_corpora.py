@@ -158,6 +158,18 @@ def test_voxceleb1():
     assert text.read_map("clean/enroll/spk2gender") == {model: "m"}
 
 
+def test_voxceleb1_as_first_released():
+    for speaker, name in enumerate(("Ann_A", "Bo_B", "Cy_C", "Di_D")):
+        for video in ("a_cdefghijk", "b_cdefghijk"):
+            write_audio(f"vox/voxceleb1_wav/{name}/{video}_0000001.wav", speech(speaker, seconds=0.5))
+    a, b = "a_cdefghijk_0000001.wav", "b_cdefghijk_0000001.wav"
+    write("vox/voxceleb1_test.txt", f"1 Ann_A/{a} Ann_A/{b}\n0 Ann_A/{a} Bo_B/{b}\n")
+    tool("prepare-voxceleb1", "vox", "data")
+    assert trials_in("data/test/trials")[1] == ["Ann_A-a_cdefghijk-0000001", "Bo_B-b_cdefghijk-0000001", "nontarget"]
+    assert set(text.read_map("data/train/utt2spk").values()) == {"Cy_C", "Di_D"}
+    assert text.read_map("data/train/utt2session")["Cy_C-a_cdefghijk-0000001"] == "Cy_C-a_cdefghijk"
+
+
 def test_speechoceans_own_directories(shared):
     Path("data").mkdir()
     for name, part in (("train", "train"), ("enroll", "test")):

@@ -1,5 +1,6 @@
 """Finding audio, and writing it out as the data directories that `--data` takes."""
 
+import logging
 import os
 import random
 import re
@@ -10,8 +11,9 @@ from typing import NamedTuple
 
 from svda.errors import InputError
 from svda.io import files, text
+from svda.io.sound import is_audio
 
-AUDIO = (".wav", ".flac", ".ogg", ".opus", ".mp3", ".sph", ".aif", ".aiff", ".au", ".caf", ".w64")
+log = logging.getLogger(__name__)
 
 Trial = tuple[str, str, bool]
 
@@ -29,32 +31,47 @@ class Clip(NamedTuple):
         return self._replace(speaker=self.key)
 
 
-def walk(root: Path) -> Iterator[Path]:
-    """Yield the files under a folder in a fixed order, through links, leaving out hidden ones."""
+def walk(root: Path, hidden: list[Path] | None = None) -> Iterator[Path]:
+    """Yield the files under a folder in a fixed order, through links. Hidden files and folders go to `hidden`."""
 
     def below(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
         if (real := folder.resolve()) not in ancestors:
             for entry in sorted(os.scandir(files.watch(folder)), key=lambda entry: entry.name):
                 if not entry.name.startswith("."):
                     yield from below(Path(entry), ancestors | {real}) if entry.is_dir() else [Path(entry)]
+                elif hidden is not None:
+                    hidden.append(Path(entry))
 
     return below(root.absolute(), frozenset())
 
 
 def audio_under(root: Path) -> list[Path]:
-    return [path for path in walk(root) if path.suffix.lower() in AUDIO]
+    """List the files under a folder that hold sound, whatever their names. The log names all the others."""
+    found, left_out = list[Path](), list[Path]()
+    for path in walk(root, hidden=left_out):
+        files.watch(path, audio=True)
+        (found if is_audio(path) else left_out).append(path)
+    if left_out:
+        names = ", ".join(repr(str(path.relative_to(root.absolute()))) for path in left_out)
+        log.warning("warning: left out %d files of %s that are hidden or hold no sound: %s", len(left_out), root, names)
+    return found
 
 
 def as_id(*names: str) -> str:
-    return "-".join(re.sub(r"[\s%]", lambda space: "".join(f"%{b:02X}" for b in space[0].encode()), n) for n in names)
+    def escaped(blank: re.Match[str]) -> str:
+        return "".join(f"%{byte:02X}" for byte in blank[0].encode())
+
+    return "-".join(re.sub(r"[\s%\ufeff]", escaped, name) for name in names)
 
 
 def write_corpus(folder: Path, label: str, trials: Mapping[str, Iterable[Trial]], **sets: Collection[Clip]) -> None:
     (folder / "corpus").write_text(label + "\n", encoding="utf-8")
     for name, clips in sets.items():
         for clip in clips:
-            if not str(clip.path).isprintable():
-                raise InputError(f"{str(clip.path)!r} has a control character or is not UTF-8. Rename the file.")
+            if re.search(r"[\x00-\x1f\ud800-\udfff]|[ |]$", str(clip.path)):  # wav.scp could not say it
+                raise InputError(
+                    f"{str(clip.path)!r} has a control character, is not UTF-8, or ends in a space or |. Rename it."
+                )
         tables = {
             "wav.scp": [(clip.key, str(clip.path)) for clip in clips],
             "utt2spk": [(clip.key, clip.speaker) for clip in clips],

@@ -8,14 +8,17 @@ import struct
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from svda.errors import InputError
 from svda.io import files, tables, text
 from svda.io.codec import Reader
-from svda.io.sound import UNKNOWN_LENGTH, Sound, cut_short, open_sound
+from svda.io.commands import watch_command
+from svda.io.headers import PLACEHOLDERS, UNKNOWN_LENGTH, Header, cut_short
+from svda.io.sound import Sound, open_sound, skim_sound
+from svda.maths.channels import channels_to_mix
 from svda.maths.mfcc import MfccOptions
 from svda.options import Options, option
 
@@ -26,10 +29,14 @@ LONGEST = 24 * 3600  # seconds in an utterance
 
 @dataclass(frozen=True)
 class AudioOptions(Options):
-    channel: int = option(-1, "Channel to use, from 0; -1 needs one channel, or identical ones", at_least=-1)
+    channel: int = option(-1, "Channel to use, from 0; -1 mixes channels that carry the same sound", at_least=-1)
     allow_downsample: bool = option(True, "Resample audio that is above --sample-frequency")
     allow_upsample: bool = option(True, "Resample audio that is below it, if it still covers the band")
     trim_zeros: bool = option(False, "Drop digital silence of half a second or more at either end; Kaldi keeps it")
+
+
+class ChannelsDiffer(InputError):
+    ADVICE = "Set --channel=0 or another; for run.sh, in conf/audio.conf or as a fifth column of segments."
 
 
 class Recording(NamedTuple):
@@ -81,6 +88,19 @@ def read_segments(spec: str, segments: str = "", report: text.Report = text.stop
 @contextlib.contextmanager
 def open_recording(recording: Recording) -> Iterator[Sound]:
     """Open a recording. Any fault met while it is open is reported with its line of the table."""
+    with _bytes_of(recording) as stream, open_sound(stream) as sound:
+        yield sound
+
+
+@contextlib.contextmanager
+def skim_recording(recording: Recording) -> Iterator[Sound | Header]:
+    """Like `open_recording`, but give only the header of audio that would have to be decoded whole."""
+    with _bytes_of(recording) as stream, skim_sound(stream) as sound:
+        yield sound
+
+
+@contextlib.contextmanager
+def _bytes_of(recording: Recording) -> Iterator[IO[bytes]]:
     is_command = recording.source.endswith("|")
     try:
         copied = is_command or recording.offset
@@ -91,15 +111,14 @@ def open_recording(recording: Recording) -> Iterator[Sound]:
                 with Reader(recording.source, "the entry") as reader:
                     reader.stream.seek(recording.offset)
                     stream.write(_wav(reader))
-            with open_sound(stream) as sound:
-                yield sound
+            yield stream
     except InputError as error:
         raise InputError(f"{recording.where}:{'' if is_command else f' {recording.source}:'} {error}") from None
     except OSError as error:
         raise InputError(f"{recording.where}: {files.explain(error)}") from None
 
 
-def span(sound: Sound, segment: Segment, mfcc: MfccOptions, options: AudioOptions) -> tuple[int, int]:
+def span(sound: Sound | Header, segment: Segment, mfcc: MfccOptions, options: AudioOptions) -> tuple[int, int]:
     """Check a segment against its recording's header, and return its first sample and its length."""
     rate, wanted = sound.samplerate, mfcc.sample_frequency
     if rate / 2 < mfcc.top:
@@ -121,7 +140,7 @@ def span(sound: Sound, segment: Segment, mfcc: MfccOptions, options: AudioOption
         )
     first = int(segment.start * rate + 0.5)
     length = (sound.frames if segment.end == -1 else min(int(segment.end * rate + 0.5), sound.frames)) - first
-    if LONGEST * rate < length < UNKNOWN_LENGTH:
+    if LONGEST * rate < length < UNKNOWN_LENGTH // 2:
         raise InputError(f"the utterance is longer than {LONGEST // 3600} hours. Cut it with a segments file.")
     return first, length
 
@@ -145,7 +164,27 @@ def samples(sound: Sound, segment: Segment, mfcc: MfccOptions, options: AudioOpt
 
 
 def read_channel(sound: Sound, segment: Segment, mfcc: MfccOptions, options: AudioOptions) -> Iterator[np.ndarray]:
-    (first, left), channel = span(sound, segment, mfcc, options), _channel(segment, options)
+    first, length = span(sound, segment, mfcc, options)
+    channels = channels_of(sound, segment, options)
+    for block in _blocks(sound, first, length):
+        signal = block[:, channels[0]] if len(channels) == 1 else block[:, channels].mean(axis=1, dtype=np.float64)
+        yield np.multiply(signal, 1 if block.dtype == np.int16 else 32768, dtype=np.float32)
+
+
+def channels_of(sound: Sound, segment: Segment, options: AudioOptions) -> list[int]:
+    """Return the channel that was chosen, or else those to average. The whole recording decides which they are."""
+    if (chosen := _channel(segment, options)) >= 0 or sound.channels == 1:
+        return [max(chosen, 0)]
+    if sound.mix is None:
+        sound.mix = channels_to_mix(_blocks(sound, 0, sound.frames), max(2, sound.samplerate // 10))
+    if not sound.mix:
+        raise ChannelsDiffer(
+            f"the audio has {sound.channels} different channels and none is chosen. {ChannelsDiffer.ADVICE}"
+        )
+    return sound.mix
+
+
+def _blocks(sound: Sound, first: int, left: int) -> Iterator[np.ndarray]:
     if sound.tell() != first:
         sound.seek(first)
     whole_numbers = sound.subtype in ("PCM_16", "ULAW", "ALAW")
@@ -153,14 +192,8 @@ def read_channel(sound: Sound, segment: Segment, mfcc: MfccOptions, options: Aud
         left -= len(block)
         if not whole_numbers and not np.abs(block).max() < 100:
             raise InputError("the audio holds NaN, infinity or values far beyond 1. Scale it to between -1 and 1.")
-        if channel < 0 and sound.channels > 1 and (block != block[:, :1]).any():
-            raise InputError(
-                f"the audio has {sound.channels} different channels and none is chosen. "
-                "Set --channel=0 or another; for run.sh, in conf/audio.conf or as a fifth column of segments."
-            )
-        yield np.multiply(block[:, max(channel, 0)], 1 if whole_numbers else 32768, dtype=np.float32)
-    # An MP3 file's length is only an estimate.
-    if sound.frames < UNKNOWN_LENGTH and left > (2304 + sound.frames // 100 if sound.format == "MP3" else 0):
+        yield block
+    if left > 0 and sound.frames < UNKNOWN_LENGTH:
         cut_short()
 
 
@@ -191,12 +224,10 @@ def _channel(segment: Segment, options: AudioOptions) -> int:
 
 def _recording(key: str, row: text.Row, table: str) -> Recording:
     if row.value.endswith("|"):
-        # Any file that the command names can make its output stale.
-        for word in re.findall(r"'([^']*)'|\"([^\"]*)\"|([^\s|<>]+)", row.value):
-            if os.path.isfile(path := "".join(word)):
-                files.watch(path, audio=True)
+        watch_command(row.value)
         return Recording(key, row.value, row.where)
-    path, offset = re.findall(r"^(.*?)(?::(\d+))?$", re.sub(r"""^(["'])(.*)\1$""", r"\2", row.value))[0]
+    name = re.sub(r"""^(["'])(.*)\1$""", r"\2", row.value)
+    path, offset = (name, "") if os.path.isfile(name) else re.findall(r"^(.*?)(?::(\d+))?$", name)[0]
     return Recording(key, files.watch(text.locate(path, table), audio=True), row.where, int(offset or 0))
 
 
@@ -204,4 +235,5 @@ def _wav(reader: Reader) -> bytes:
     head = reader.take(8)
     if not head.startswith(b"RIFF"):
         reader.fail("is not WAV audio")
-    return bytes(head + reader.take(struct.unpack("<4xI", head)[0]))
+    (size,) = struct.unpack("<4xI", head)
+    return bytes(head + reader.take(size if 0 < size < PLACEHOLDERS else reader.size - reader.stream.tell()))

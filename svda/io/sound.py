@@ -1,26 +1,36 @@
-"""Opening one audio file, and catching the damage that libsndfile passes over in silence."""
+"""Opening one audio file, by its content.
+
+libsndfile reads what it reads exactly: WAV and its kin, SPHERE, FLAC and a single Ogg stream. FFmpeg decodes all
+the rest. Whatever cannot be read in place is first decoded to a temporary file, so every sound can seek.
+"""
 
 import contextlib
 import io
 import os
 import re
 import shutil
-import struct
+import stat
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, NoReturn
+from typing import IO
 
 import numpy as np
 import soundfile
 
 from svda.errors import InputError
+from svda.io import ffmpeg, headers
+from svda.io.headers import Header
 
-UNKNOWN_LENGTH = 1 << 62  # libsndfile gives a count beyond this when the header has none
-_PLACEHOLDERS = 0x7FFF0000  # SoX, ffmpeg and others write sizes from here up when they stream
+_FOR_LIBSNDFILE = re.compile(rb"(RIF[FX]|RF64)....WAVE|riff|FORM....AIF|\.snd|dns\.|caff|fLaC|NIST_1A|OggS", re.DOTALL)
+_FOR_FFMPEG = re.compile(rb"....ftyp|\x1a\x45\xdf\xa3|\x30\x26\xb2\x75|ID3[\2-\4]|#!AMR|\xff[\xe2-\xfd]", re.DOTALL)
+_UNCOMPRESSED = ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW")
+_COMPANDED = {"ulaw": "ULAW", "mu-law": "ULAW", "alaw": "ALAW"}
 
 
 class Sound(soundfile.SoundFile):
+    mix: list[int] | None = None  # the channels to average where none is chosen, once that is known
+
     def seekable(self) -> bool:
         # soundfile would otherwise seek after each read, which restarts lossy decoders and fails on streamed FLAC.
         return False
@@ -28,87 +38,27 @@ class Sound(soundfile.SoundFile):
 
 @contextlib.contextmanager
 def open_sound(stream: IO[bytes]) -> Iterator[Sound]:
-    """Open audio from a regular file that is open without buffering."""
-    size = stream.seek(0, os.SEEK_END)
-    stream.seek(0)
-    head = stream.read(1024)
-    with contextlib.ExitStack() as stack:
-        source: int | IO[bytes] = stream.fileno()
-        if head.startswith(b"RIFF") and (size_field := _check_wav(stream, size)):
-            stream.seek(0)
-            copy = stack.enter_context(tempfile.TemporaryFile(buffering=0))
-            shutil.copyfileobj(stream, copy)
-            os.pwrite(copy.fileno(), b"\xff" * 4, size_field)
-            stream, source = copy, copy.fileno()
-        elif head.startswith(b"NIST_1A") and b"shorten" in head:
-            source = _unshorten(stream)
-        elif head.startswith(b"NIST_1A"):
-            _check_sphere(head, size)
-        elif head.startswith(b"OggS"):
-            _check_ogg(stream, size)
-        stream.seek(0)
+    """Open the audio in a file, a pipe or a buffer."""
+    with _opened(stream, decode=True) as sound:
+        assert isinstance(sound, Sound)
+        yield sound
+
+
+def skim_sound(stream: IO[bytes]) -> contextlib.AbstractContextManager[Sound | Header]:
+    """Like `open_sound`, but give only the header of audio that would have to be decoded whole."""
+    return _opened(stream, decode=False)
+
+
+def is_audio(path: Path) -> bool:
+    """Go by the content. A file that starts like audio counts even if it is damaged, so that its fault is reported."""
+    if not path.is_file():
+        return False
+    with path.open("rb", buffering=0) as stream:
+        head = stream.read(12)
         try:
-            # libsndfile closes a descriptor that it fails to open, so it gets one of its own.
-            sound = stack.enter_context(Sound(os.dup(source) if isinstance(source, int) else source))
-            if sound.format in ("AIFF", "AU", "W64", "RF64", "CAF"):
-                sizes = re.findall(r"(\d+) \(should be (\d+)\)", sound.extra_info)
-                if any(int(actual) + 8 < int(stated) < _PLACEHOLDERS for stated, actual in sizes):
-                    cut_short()
-            yield sound
-        except soundfile.LibsndfileError as error:
-            cause = (
-                "the audio is empty" if not size else f"the audio cannot be decoded ({error.error_string.strip('.')})"
-            )
-            raise InputError(f"{cause}. Convert it to WAV or FLAC, or remove it.") from None
-
-
-def cut_short() -> NoReturn:
-    raise InputError("the audio is shorter than its header says: the file is cut short. Copy it again, or remove it.")
-
-
-def _check_wav(stream: IO[bytes], size: int) -> int | None:
-    """Return the place of the data's size field if it is a streamed 0, which libsndfile would believe."""
-    place = 12
-    while place + 8 <= size:
-        stream.seek(place)
-        chunk = stream.read(12)
-        name, length = struct.unpack_from("<4sI", chunk)
-        if name == b"data":
-            if size < place + 8 + length and length < _PLACEHOLDERS:
-                cut_short()
-            return place + 4 if not length and chunk[8:] not in (b"", b"LIST", b"id3 ") else None
-        place += 8 + length + length % 2
-    cut_short()
-
-
-def _check_sphere(head: bytes, size: int) -> None:
-    numbers = {name: int(value) for name, value in re.findall(rb"(\w+) -\w+ (\d+)\n", head)}
-    length = numbers.get(b"sample_count", 0) * numbers.get(b"channel_count", 1) * numbers.get(b"sample_n_bytes", 1)
-    if size < 1024 + length:
-        cut_short()
-
-
-def _check_ogg(stream: IO[bytes], size: int) -> None:
-    """The last page must be whole, and marked as the end."""
-    stream.seek(max(0, size - 66_000))
-    tail = stream.read()
-    for page in reversed([found.start() for found in re.finditer(b"OggS\0", tail)]):
-        header = tail[page : page + 27]
-        if len(header) == 27 and header[5] & 4:
-            body = page + 27 + header[26]
-            if body + sum(tail[page + 27 : body]) <= len(tail):
-                return
-    cut_short()
-
-
-def _unshorten(stream: IO[bytes]) -> IO[bytes]:
-    import desphere
-
-    stream.seek(0)
-    try:
-        return io.BytesIO(desphere.transcode_bytes(stream.read()))
-    except desphere.DesphereError as error:
-        raise InputError(f"the shorten SPHERE file is damaged or cut short ({error}). Copy it again.") from None
+            return bool(head and (_FOR_LIBSNDFILE.match(head) or ffmpeg.read_header(stream.fileno())))
+        except InputError as error:
+            return not isinstance(error, ffmpeg.NoSound) and bool(_FOR_FFMPEG.match(head))
 
 
 def write_wav(path: Path, samples: np.ndarray, rate: int) -> None:
@@ -116,3 +66,104 @@ def write_wav(path: Path, samples: np.ndarray, rate: int) -> None:
     coded = io.BytesIO()
     soundfile.write(coded, samples, rate, format="WAV")
     path.write_bytes(coded.getbuffer())
+
+
+@contextlib.contextmanager
+def _opened(stream: IO[bytes], decode: bool) -> Iterator[Sound | Header]:
+    with contextlib.ExitStack() as stack:
+        if isinstance(stream, io.BytesIO) or not stat.S_ISREG(os.fstat(stream.fileno()).st_mode):
+            stream = stack.enter_context(_copy(stream))
+        try:
+            sound = _open(stream.fileno(), decode)
+            yield stack.enter_context(sound) if isinstance(sound, Sound) else sound
+        except soundfile.LibsndfileError as error:
+            raise InputError(
+                f"the audio cannot be decoded ({error.error_string.strip('.')}). Copy it again, or remove it."
+            ) from None
+
+
+def _open(file: int, decode: bool) -> Sound | Header:
+    if not (head := os.pread(file, 12, 0)):
+        raise InputError("the audio is empty. Copy it again, or remove it.")
+    if head.startswith(b"NIST_1A"):
+        return _open_sphere(file, decode)
+    links = headers.ogg_links(file) if head.startswith(b"OggS") else []
+    wav = headers.read_wav(file) if head.startswith(b"RIFF") and head.endswith(b"WAVE") else None
+    if _FOR_LIBSNDFILE.match(head) and len(links) <= 1 and (sound := _open_plain(file, wav)):
+        return sound
+    if not decode:
+        return ffmpeg.read_header(file)
+    with tempfile.TemporaryFile() as samples:
+        return _raw(samples, ffmpeg.decode(file, links, samples), "FLOAT")
+
+
+def _open_plain(file: int, wav: headers.Wav | None) -> Sound | None:
+    """Return None for a codec that libsndfile lacks, or whose length it only guesses."""
+    try:
+        sound = _in_place(file)
+    except soundfile.LibsndfileError:
+        return None
+    if sound.format in ("AIFF", "AU", "W64", "RF64", "CAF"):
+        sizes = re.findall(r"(\d+) \(should be (\d+)\)", sound.extra_info)
+        if any(int(actual) + 8 < int(stated) < headers.PLACEHOLDERS for stated, actual in sizes):
+            headers.cut_short()
+    header, goes_on = Header(sound.samplerate, sound.channels), wav and wav.goes_on
+    if sound.subtype.startswith("MPEG") or (goes_on and sound.subtype not in _UNCOMPRESSED):
+        return None
+    if wav and goes_on:
+        with sound, _rest(file, wav.start) as samples:
+            return _raw(samples, header, sound.subtype)
+    if soundfile.SoundFile.seekable(sound):
+        return sound
+    with sound, tempfile.TemporaryFile() as samples:  # GSM, G.721 and their like
+        length = wav.frames if wav and 0 < sound.frames - wav.frames < 1024 else sound.frames
+        samples.writelines(sound.read(min(1 << 20, length - done), "int16").data for done in range(0, length, 1 << 20))
+        return _raw(samples, header, "PCM_16")
+
+
+def _open_sphere(file: int, decode: bool) -> Sound | Header:
+    header, start, coding = headers.read_sphere(file)
+    if "shorten" in coding:
+        return _unshorten(file, header, start) if decode else header
+    try:
+        return _in_place(file)
+    except soundfile.LibsndfileError:
+        if coding not in _COMPANDED:
+            raise
+    with _rest(file, start) as samples:  # libsndfile refuses single bytes that claim a byte order
+        return _raw(samples, header, _COMPANDED[coding])
+
+
+def _unshorten(file: int, header: Header, start: int) -> Sound:
+    from desphere_native import shorten_to_pcm
+
+    try:
+        channels, _, pcm = shorten_to_pcm(os.pread(file, os.fstat(file).st_size, start))
+    except ValueError as error:
+        raise InputError(f"the shorten SPHERE file is damaged or cut short ({error}). Copy it again.") from None
+    with _copy(io.BytesIO(pcm[: 2 * channels * min(header.frames, len(pcm))])) as samples:
+        return _raw(samples, Header(header.samplerate, channels), "PCM_16")
+
+
+def _in_place(file: int, **form: object) -> Sound:
+    os.lseek(file, 0, os.SEEK_SET)
+    return Sound(os.dup(file), **form)  # libsndfile closes its descriptor, even one that it fails to open
+
+
+def _raw(samples: IO[bytes], header: Header, subtype: str) -> Sound:
+    samples.flush()
+    form = {"samplerate": header.samplerate, "channels": header.channels, "subtype": subtype, "endian": "LITTLE"}
+    return _in_place(samples.fileno(), format="RAW", **form)
+
+
+def _rest(file: int, start: int) -> IO[bytes]:
+    with open(file, "rb", buffering=0, closefd=False) as stream:
+        stream.seek(start)
+        return _copy(stream)
+
+
+def _copy(stream: IO[bytes]) -> IO[bytes]:
+    copy = tempfile.TemporaryFile()  # noqa: SIM115
+    shutil.copyfileobj(stream, copy)
+    copy.flush()
+    return copy

@@ -13,6 +13,7 @@ import numpy as np
 from svda.errors import InputError
 from svda.io import files, text
 from svda.io.codec import Reader, Writer
+from svda.io.commands import watch_command
 from svda.io.lineage import Lineage
 
 log = logging.getLogger(__name__)
@@ -51,7 +52,9 @@ def index(spec: str, lineage: Lineage | None = None, report: text.Report = text.
     if not entries:
         report(f"{name} has no entries. Check the step that made it.")
     for path in dict.fromkeys(entry.path for entry in entries.values()):
-        if files.exists(path) and lineage:
+        if path.endswith("|"):
+            watch_command(path)
+        elif files.exists(path) and lineage:
             lineage.read(path)
     return entries
 

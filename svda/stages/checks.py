@@ -13,6 +13,7 @@ from svda.errors import InputError, examples
 from svda.io import audio, files, tables
 from svda.io.audio import AudioOptions, Segment
 from svda.io.datadir import EMBEDDINGS, DataDir, choose_sources, read_data_dir, trial_lists
+from svda.io.sound import Sound
 from svda.io.speech import count_speech
 from svda.io.trials import read_trials, require_both_kinds
 from svda.kernels import cores
@@ -25,6 +26,9 @@ Result = TypeVar("Result")
 
 
 class Problems(list[str]):
+    def __init__(self) -> None:
+        self.without_channel: set[str] = set()  # recordings that all wait for the same choice
+
     def attempt(self, check: Callable[[], Result]) -> Result | None:
         try:
             return check()
@@ -47,6 +51,11 @@ def check_data(root: Path, mfcc: MfccOptions, options: AudioOptions) -> dict[str
     for name, data in sets.items():
         if not owner(name, sets):
             widths |= _check_contents(data, mfcc, options, problems)
+    if undecided := sorted(problems.without_channel):
+        problems.append(
+            f"{len(undecided)} recordings have different channels and none is chosen: {examples(undecided)}. "
+            + audio.ChannelsDiffer.ADVICE
+        )
     if len(widths) > 1:
         found = ", but ".join(f"{where} has {width}" for width, where in list(widths.items())[:2])
         problems.append(f"the sizes differ: {found} columns. Make all the sets in one way.")
@@ -100,12 +109,14 @@ def _check_contents(data: DataDir, mfcc: MfccOptions, options: AudioOptions, pro
     widths = {mfcc.num_ceps: f"{data.path}/wav.scp, by --num-ceps,"} if data.segments else {}
 
     def check_audio(segments: list[Segment]) -> None:
-        with audio.open_recording(segments[0].recording) as sound:
+        with audio.skim_recording(segments[0].recording) as sound:
             for segment in segments:
                 try:
                     audio.span(sound, segment, mfcc, options)
-                    if sound.channels > 1:
-                        next(audio.read_channel(sound, segment, mfcc, options), None)
+                    if isinstance(sound, Sound):
+                        audio.channels_of(sound, segment, options)
+                except audio.ChannelsDiffer:
+                    problems.without_channel.add(segment.recording.source)
                 except InputError as error:
                     problems.append(f"{segment.where}: {segment.recording.source}: {error}")
 
