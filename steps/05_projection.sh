@@ -13,5 +13,6 @@ for system in $trained; do
     lda) tool=(bin/train-lda --conf=lda) ;;
     nda) tool=(bin/train-nda --conf=lda --conf=nda) ;;
   esac
-  refresh "$system-transform" "${tool[@]}" "$(ivectors backend)" "$backend_utt2spk" "$exp/$system/transform.mat"
+  refresh "$system-transform" "${tool[@]}" --utt2session="$data/backend/utt2session" \
+    "$(ivectors backend)" "$backend_utt2spk" "$exp/$system/transform.mat"
 done

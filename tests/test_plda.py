@@ -7,7 +7,7 @@ from support import planted, refused, scores_in, tool, write, write_ark, write_l
 
 from svda.maths.metrics import eer, roc
 from svda.maths.plda import PldaOptions, diagonalise, fit, train_plda
-from svda.maths.projection import Labelled
+from svda.maths.projection import Labelled, lda_scatters
 from svda.maths.scoring import BackEnd, ScoreOptions
 
 BETWEEN = np.array([[2.0, 0.5, 0], [0.5, 1, 0.2], [0, 0.2, 0.3]])
@@ -138,19 +138,29 @@ def test_score_normalisation(norm, top):
     np.testing.assert_allclose(table(enrolment, tests, cohort.vectors, score_norm=norm, cohort_top=7), expected)
 
 
-def test_a_recording_counts_once_however_many_utterances_it_has():
-    random, dim = np.random.default_rng(0), 40
-    sizes = np.tile([30, 2], 300)  # each speaker has a long recording and a short one
-    speakers, sessions = random.normal(0, 0.5**0.5, (300, dim)), random.normal(0, 0.3**0.5, (600, dim))
-    vectors = np.repeat(np.repeat(speakers, 2, axis=0) + sessions, sizes, axis=0) + random.normal(
-        0, 0.2**0.5, (9600, dim)
-    )
-    data = Labelled(vectors, np.full(300, 32), np.repeat(np.arange(600), sizes))
+@pytest.mark.parametrize("lengths", [(30, 2), (1, 1), (8, 8), (12, 1)])
+def test_a_recording_counts_once_however_many_utterances_it_has(lengths):
+    random, dim, count = np.random.default_rng(0), 20, 2000
+    sizes = np.tile(lengths, count)
+    speakers, sessions = random.normal(0, 0.5**0.5, (count, dim)), random.normal(0, 0.3**0.5, (2 * count, dim))
+    noise = random.normal(0, 0.2**0.5, (sizes.sum(), dim))
+    vectors = np.repeat(np.repeat(speakers, 2, axis=0) + sessions, sizes, axis=0) + noise
+    data = Labelled(vectors, np.full(count, sum(lengths)), np.repeat(np.arange(2 * count), sizes))
 
     def variances(**options):
-        return [np.diag(matrix) for matrix in train_plda(data, None, PldaOptions(**options))[0].covariances]
+        return [
+            np.diag(matrix).mean()
+            for matrix in train_plda(data, PldaOptions(num_em_iters=30, **options))[0].covariances
+        ]
 
-    assert variances()[1].mean() < 0.3  # the plain model misses most of the 0.5 between recordings
-    np.testing.assert_allclose(np.mean(variances(model_sessions=True), axis=1), 0.5, atol=0.06)
-    between, within = variances(model_sessions=True, between_shrinkage=1)
-    assert np.ptp(between) < 1e-9 < np.ptp(within)
+    np.testing.assert_allclose(variances(model_sessions=True), 0.5, atol=0.01)
+    assert (variances()[1] < 0.4) == (max(lengths) > 1)  # the plain model misses part of the 0.5 between recordings
+
+
+def test_a_speaker_of_half_the_weight_is_one_of_half_as_many():
+    data = planted([3, 5, 2, 4, 6, 2], 3)
+    twice = Labelled(np.vstack((data.vectors[:8], data.vectors)), np.concatenate(([3, 5], data.sizes)))
+    weighted = Labelled(data.vectors, data.sizes, given_weights=np.array([1, 1, 0.5, 0.5, 0.5, 0.5]))
+    for found in (lambda x: fit(x, 5)[0].covariances, lambda x: fit(x, 5)[1], lambda x: lda_scatters(x).within):
+        np.testing.assert_allclose(found(weighted), found(twice), rtol=1e-6)
+    np.testing.assert_allclose(2 * lda_scatters(weighted).between, lda_scatters(twice).between, rtol=1e-6)

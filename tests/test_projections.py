@@ -90,6 +90,11 @@ def test_dim_follows_the_data_or_names_the_limit():
     few_speakers, few_vectors = planted([9] * 5, 12), planted([2] * 5 + [1] * 20, 12)
     assert len(trained("train-lda", few_speakers)) == len(trained("train-svda", few_speakers, "--match-lda")) == 4
     assert len(trained("train-svda", few_speakers)) == 8
+    assert (
+        len(trained("train-lda", few_speakers, "--dim-share=1"))
+        == len(trained("train-lda", few_speakers, "--dim=12"))
+        == 12
+    )
     assert len(trained("train-lda", few_vectors)) == 5
     assert len(trained("train-lda", few_vectors, "--shrinkage=0.1", "--dim=12")) == 12
     for name, data, dim, message in (

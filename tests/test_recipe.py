@@ -115,8 +115,8 @@ def test_the_whole_comparison(exp, tiny_conf):
         "trials-half",
     }
     assert {(r["setting"], r["dim"]) for r in rows if r["system"] == "lda"} == {
-        ("configured", "11"),
-        ("no-reduction", "21"),
+        ("configured", "21"),
+        ("two-thirds", "11"),
         ("sweep", "5"),
     }
     row = table["svda-ovo", "full"]

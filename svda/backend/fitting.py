@@ -1,15 +1,18 @@
-"""Fitting a projection of the table to labelled vectors."""
+"""Fitting a projection of the table, and a PLDA, to labelled vectors."""
 
 import inspect
 import logging
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from svda.backend import choices
 from svda.backend.projections import Baseline, Projection
 from svda.errors import InputError
 from svda.jobs import Jobs
-from svda.maths.projection import Labelled, ProjectionOptions, Scatters, train_projection
+from svda.maths.plda import Plda, PldaOptions, normalise_length, train_plda
+from svda.maths.projection import Labelled, ProjectionOptions, Scatters, project, train_projection
 
 log = logging.getLogger(__name__)
 
@@ -22,10 +25,28 @@ class Fitted(NamedTuple):
 def fit_projection(method: Projection | Baseline, data: Labelled, options: ProjectionOptions, jobs: Jobs) -> Fitted:
     if isinstance(method, Baseline):
         return Fitted(method.transform(data), {"dim": data.dim})
+    data = choices.weigh_speakers(data, options.one_recording_weight)
+    if options.shrinkage is None:
+        options = replace(options, shrinkage=choices.choose_projection_shrinkage(data))
     scatters = compute_scatters(method, data, options, jobs)
     transform = train_projection(data, scatters, options)
-    log.info("kept %d directions", len(transform))
-    return Fitted(transform, {"dim": len(transform), **scatters.notes})
+    log.info("kept %d of %d dimensions", len(transform), data.dim)
+    return Fitted(transform, {"dim": len(transform), "shrinkage": options.shrinkage or 0, **scatters.notes})
+
+
+def fit_plda(data: Labelled, transform: np.ndarray | None, options: PldaOptions) -> tuple[Plda, dict[str, Any]]:
+    """Project, normalise and train. Returns the model, and notes on it."""
+    data = choices.weigh_speakers(data, options.one_recording_weight)
+    projected = data.with_vectors(normalise_length(project(transform, data.vectors)))
+    options = choices.choose_plda_shrinkage(projected, options)
+    plda, history = train_plda(projected, options)
+    return plda, {
+        "vector_size": data.dim,
+        "transformed": transform is not None,
+        "within_shrinkage": options.within_shrinkage,
+        "between_shrinkage": options.between_shrinkage,
+        "log_likelihoods": history,
+    }
 
 
 def compute_scatters(method: Projection, data: Labelled, options: ProjectionOptions, jobs: Jobs) -> Scatters:

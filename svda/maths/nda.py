@@ -36,9 +36,10 @@ def nda_scatters(data: Labelled, options: NdaOptions) -> Scatters:
             rivals = np.argpartition(distances, wanted - 1)[:wanted]
             outer = distances[rivals].max()
             reaches = np.maximum([inner if own.stop - own.start > 1 else outer, outer], 1e-6, dtype=np.float64)
-            weight = (powers := reaches**options.distance_power).min() / powers.sum()
+            powers = reaches**options.distance_power
+            weight = data.weights[speakers[row]] * powers.min() / powers.sum()
             offsets[row - block.start] = np.sqrt(weight) * (centred[row] - centred[rivals].mean(axis=0))
         return (offsets.T @ offsets,)
 
     (between,) = cores.total(cores.imap(scatter, cores.slices(count, 256)))
-    return Scatters(between, data.within_scatter() / count, count - 1, f"{count} vectors give NDA")
+    return Scatters(between, data.within_scatter() / data.count, count - 1, f"{count} vectors give NDA")

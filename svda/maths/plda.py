@@ -5,20 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from svda.errors import InputError
-from svda.maths.projection import NULL, Labelled, project, shrink
+from svda.maths.labelled import Labelled, WeightOptions
+from svda.maths.projection import NULL, project, shrink
 from svda.options import Options, option
 
 
 @dataclass(frozen=True)
-class PldaOptions(Options):
+class PldaOptions(WeightOptions):
     num_em_iters: int = option(10, "EM iterations", at_least=1)
     model_sessions: bool = option(False, "Count each recording once, however many utterances it has; see --utt2session")
-    between_shrinkage: float = option(
-        0.0, "Pull the between-speaker covariance this far towards a multiple of I", at_least=0, at_most=1
+    between_shrinkage: float | None = option(
+        0.0, "Pull the between-speaker covariance this far towards a multiple of I; or auto", at_least=0, at_most=1
     )
-    within_shrinkage: float = option(
-        0.0, "The same for the covariance of a speaker's recordings", at_least=0, at_most=1
-    )
+    within_shrinkage: float | None = option(0.0, "The same for the within-speaker covariance", at_least=0, at_most=1)
 
 
 @dataclass(frozen=True)
@@ -55,15 +54,16 @@ def diagonalise(mean: np.ndarray, between: np.ndarray, within: np.ndarray) -> Pl
     return Plda(mean, rotation.T[::-1] @ whitener, np.maximum(psi[::-1], 0))
 
 
-def train_plda(data: Labelled, transform: np.ndarray | None, options: PldaOptions) -> tuple[Plda, list[float]]:
-    """Project, normalise and train. Returns the model, and the log-likelihood per vector before each iteration."""
-    observations, inside = Labelled(normalise_length(project(transform, data.vectors)), data.sizes), np.zeros(())
-    if options.model_sessions and data.sessions is not None:
-        observations, inside = _session_means(observations, data.sessions)
+def train_plda(data: Labelled, options: PldaOptions) -> tuple[Plda, list[float]]:
+    """Train on rows of length sqrt(D). Returns the model, and the log-likelihood per vector before each iteration.
+
+    A shrinkage that has not been chosen is none.
+    """
+    observations, averaged_out = _recording_means(data) if options.model_sessions else (data, np.zeros(()))
     plda, history = fit(observations, options.num_em_iters)
     between, within = plda.covariances
-    between, within = shrink(between, options.between_shrinkage), shrink(within, options.within_shrinkage)
-    return diagonalise(plda.mean, between, within + inside), history
+    between = shrink(between, options.between_shrinkage or 0)
+    return diagonalise(plda.mean, between, shrink(within + averaged_out, options.within_shrinkage or 0)), history
 
 
 def adapt_plda(plda: Plda, vectors: np.ndarray, transform: np.ndarray | None, options: AdaptOptions) -> Plda:
@@ -80,25 +80,29 @@ def adapt_plda(plda: Plda, vectors: np.ndarray, transform: np.ndarray | None, op
     )
 
 
-def _session_means(data: Labelled, sessions: np.ndarray) -> tuple[Labelled, np.ndarray]:
-    """Return each speaker's recordings as single vectors, and the covariance of the utterances about them.
+def _recording_means(data: Labelled) -> tuple[Labelled, np.ndarray]:
+    """Return each speaker's recordings as single vectors, and the covariance that the averaging took away.
 
     Utterances of one recording share its channel. Counted singly, they make a speaker look steadier than they are.
     """
-    order = np.lexsort((sessions, data.speakers))
-    pairs, sizes = np.unique(np.column_stack((data.speakers, sessions)), axis=0, return_counts=True)
-    recordings, counts = Labelled(data.vectors[order], sizes), np.bincount(pairs[:, 0])
-    if counts.max() < 2:
+    if data.sessions is None or data.recordings.max() < 2:
         raise InputError(
-            "--model-sessions needs speakers with two recordings in utt2session. Add some, or turn it off."
+            "--model-sessions needs speakers with two recordings in --utt2session. Add some, or turn it off."
         )
-    return Labelled(recordings.speaker_means, counts), recordings.within_scatter() / len(order)
+    order = np.lexsort((data.sessions, data.speakers))
+    pairs, sizes = np.unique(np.column_stack((data.speakers, data.sessions)), axis=0, return_counts=True)
+    owners = pairs[:, 0]
+    recordings = Labelled(data.vectors[order], sizes, given_weights=data.weights[owners])
+    noise = recordings.within_scatter() / (recordings.weights @ (sizes - 1) or 1)
+    # A mean of n utterances keeps 1/n of their noise. Each has as much say here as in the within-speaker scatter.
+    kept = np.average(1 / sizes, weights=recordings.weights * (1 - 1 / data.recordings[owners]))
+    return Labelled(recordings.speaker_means, data.recordings, given_weights=data.weights), (1 - kept) * noise
 
 
 def fit(data: Labelled, iterations: int) -> tuple[Plda, list[float]]:
     """Run EM. It starts from unit covariances, which suits rows of length sqrt(D)."""
-    (count, dim), sizes = data.vectors.shape, data.sizes[:, None]
-    mean = data.speaker_means.mean(axis=0)
+    dim, sizes, weights = data.dim, data.sizes[:, None], data.weights
+    mean = np.average(data.speaker_means, axis=0, weights=weights)
     centres, scatter = data.speaker_means - mean, _fill_null_space(data.within_scatter())
     within, history = np.eye(dim), []
     plda = Plda(mean, np.eye(dim), np.ones(dim))
@@ -106,16 +110,21 @@ def fit(data: Labelled, iterations: int) -> tuple[Plda, list[float]]:
         # In the model's own basis every speaker's posterior is diagonal, whatever its number of vectors.
         observed, back = centres @ plda.transform.T, within @ plda.transform.T
         spread = plda.psi + 1 / sizes
-        speakers, doubt = observed * plda.psi / spread, plda.psi / sizes / spread
-        misfit = np.vdot(plda.transform @ scatter, plda.transform) + np.sum(
-            observed**2 / spread + np.log(sizes * spread)
-        )
-        history.append(float(-(misfit / count + np.linalg.slogdet(within)[1] + dim * np.log(2 * np.pi)) / 2))
-        residuals = (observed - speakers) * np.sqrt(sizes)
-        between = back @ (speakers.T @ speakers + np.diag(doubt.sum(axis=0))) @ back.T / len(sizes)
-        within = (scatter + back @ (residuals.T @ residuals + np.diag(data.sizes @ doubt)) @ back.T) / count
+        posterior_means, posterior_variances = observed * plda.psi / spread, plda.psi / sizes / spread
+        misfit = np.vdot(plda.transform @ scatter, plda.transform)
+        misfit += np.sum(weights @ (observed**2 / spread + np.log(sizes * spread)))
+        history.append(float(-(misfit / data.count + np.linalg.slogdet(within)[1] + dim * np.log(2 * np.pi)) / 2))
+        of_speakers = _expected_scatter(posterior_means, posterior_variances, weights)
+        of_residuals = _expected_scatter(observed - posterior_means, posterior_variances, weights * data.sizes)
+        between = back @ of_speakers @ back.T / weights.sum()
+        within = (scatter + back @ of_residuals @ back.T) / data.count
         plda = diagonalise(mean, between, within)
     return plda, history
+
+
+def _expected_scatter(means: np.ndarray, variances: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    scaled = means * np.sqrt(weights)[:, None]
+    return scaled.T @ scaled + np.diag(weights @ variances)
 
 
 def _fill_null_space(scatter: np.ndarray) -> np.ndarray:

@@ -2,69 +2,29 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 
 from svda.errors import InputError
-from svda.kernels import cores
-from svda.options import Options, option
+from svda.maths.labelled import Labelled, WeightOptions
+from svda.options import option
 
 NULL = 1e-10  # eigenvalues under this share of the largest are rounding
+TWO_THIRDS = 0.66667  # the paper keeps 400 of 600; rounded up, as the dimension is rounded down
 
 
 @dataclass(frozen=True)
-class ProjectionOptions(Options):
-    dim: int | None = option(None, "Directions kept; auto is two thirds, or as many as the data allow", at_least=1)
-    shrinkage: float = option(
-        0.0, "Pull the within-class scatter this far towards a multiple of the identity", at_least=0, at_most=1
+class ProjectionOptions(WeightOptions):
+    dim: int | None = option(None, "Directions kept; auto goes by --dim-share", at_least=1)
+    dim_share: float = option(
+        TWO_THIRDS, "With --dim=auto, the share to keep; under 1, no more than the speakers allow", above=0, at_most=1
     )
-    match_lda: bool = option(False, "With --dim=auto, keep no more directions than LDA could, for a fair comparison")
-
-
-@dataclass(frozen=True, eq=False)
-class Labelled:
-    """Training vectors with each speaker's rows together."""
-
-    vectors: np.ndarray  # (N, R)
-    sizes: np.ndarray  # (S,) rows per speaker
-    sessions: np.ndarray | None = None  # (N,) a number for each row's recording, where that is known
-
-    @property
-    def dim(self) -> int:
-        return self.vectors.shape[1]
-
-    @cached_property
-    def speakers(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.sizes)), self.sizes)
-
-    @cached_property
-    def bounds(self) -> np.ndarray:
-        return np.concatenate(([0], np.cumsum(self.sizes)))
-
-    @cached_property
-    def mean(self) -> np.ndarray:
-        return self.vectors.mean(axis=0, dtype=np.float64)
-
-    @cached_property
-    def speaker_means(self) -> np.ndarray:
-        return np.array([rows.mean(axis=0, dtype=np.float64) for rows in np.split(self.vectors, self.bounds[1:-1])])
-
-    def within_scatter(self) -> np.ndarray:
-        """S_w of Eq. (6)."""
-        speakers, means, size = self.speakers, self.speaker_means, self.vectors.shape[1]
-
-        def scatter(block: slice) -> tuple[np.ndarray]:
-            offsets = self.vectors[block] - means[speakers[block]]
-            return (offsets.T @ offsets,)
-
-        return cores.total(cores.imap(scatter, cores.slices(len(speakers), max(2048, size))))[0]
-
-    def subset(self, keep: np.ndarray) -> "Labelled":
-        sizes = np.add.reduceat(keep.astype(int), self.bounds[:-1])
-        return Labelled(self.vectors[keep], sizes[sizes > 0], None if self.sessions is None else self.sessions[keep])
+    match_lda: bool = option(False, "With --dim-share under 1, keep no more directions than LDA could")
+    shrinkage: float | None = option(
+        0.0, "Pull the within-class scatter this far towards a multiple of I; or auto", at_least=0, at_most=1
+    )
 
 
 def has_speech(vectors: np.ndarray) -> np.ndarray:
@@ -81,10 +41,10 @@ class Scatters(NamedTuple):
 
 
 def lda_scatters(data: Labelled) -> Scatters:
-    offsets = (data.speaker_means - data.mean) * np.sqrt(data.sizes)[:, None]
+    offsets = (data.speaker_means - data.mean) * np.sqrt(data.weights * data.sizes)[:, None]
     speakers = len(data.sizes)
     between, within = offsets.T @ offsets, data.within_scatter()  # Eq. (5) and (6)
-    return Scatters(between, within / len(data.vectors), speakers - 1, f"{speakers} speakers give LDA")
+    return Scatters(between, within / data.count, speakers - 1, f"{speakers} speakers give LDA")
 
 
 def shrink(covariance: np.ndarray, share: float) -> np.ndarray:
@@ -92,36 +52,47 @@ def shrink(covariance: np.ndarray, share: float) -> np.ndarray:
     return (1 - share) * covariance + share * np.trace(covariance) / len(covariance) * np.eye(len(covariance))
 
 
-def discriminant_directions(scatters: Scatters, shrinkage: float) -> np.ndarray:
-    """Return, as rows, every direction that the data determine, best first by Eq. (4).
-
-    Each has unit within-class variance. Directions without any are left out: their ratio is undefined.
-    """
-    values, vectors = np.linalg.eigh(shrink(scatters.within, shrinkage))
+def whitening(within: np.ndarray) -> np.ndarray:
+    """Return rows of unit within-class variance. Directions without any are left out: their ratio is undefined."""
+    values, vectors = np.linalg.eigh(within)
     varying = values > NULL * values[-1]
     if not varying.any():
         raise InputError("no speaker has two different vectors to learn from. Check the vectors and utt2spk.")
-    whitener = vectors[:, varying] / np.sqrt(values[varying])
-    _, rotation = np.linalg.eigh(whitener.T @ scatters.between @ whitener)
-    directions = (whitener @ rotation).T[::-1][: scatters.most]
+    return (vectors[:, varying] / np.sqrt(values[varying])).T
+
+
+def discriminant_directions(scatters: Scatters, shrinkage: float) -> np.ndarray:
+    """Return the directions as rows of unit within-class variance, best first by Eq. (4)."""
+    whitener = whitening(shrink(scatters.within, shrinkage))
+    _, rotation = np.linalg.eigh(whitener @ scatters.between @ whitener.T)
+    directions = (rotation.T @ whitener)[::-1]
     # An eigenvector's sign is arbitrary; fixing it makes runs comparable.
     return directions * np.sign(np.take_along_axis(directions, np.abs(directions).argmax(axis=1)[:, None], axis=1))
 
 
+def dim_to_keep(data: Labelled, scatters: Scatters, available: int, options: ProjectionOptions) -> int:
+    """Beyond the rank of the between-class scatter the directions have no order, so all or none of those are kept."""
+    most = min(available, scatters.most or available)
+    if options.dim is None:
+        if options.dim_share == 1:
+            return available
+        share = max(1, int(options.dim_share * data.dim))
+        return min(share, most, len(data.sizes) - 1 if options.match_lda else most)
+    if options.dim <= most or options.dim == available:
+        return options.dim
+    if options.dim > data.dim:
+        most, cause, remedy = data.dim, f"vectors of {data.dim} dimensions give", "Lower --dim."
+    elif most == scatters.most:
+        cause, remedy = scatters.reason, "Lower --dim or add speakers."
+    else:
+        cause, remedy = "the rank of the within-class scatter gives", "Lower --dim, or set --shrinkage above 0."
+    raise InputError(f"--dim={options.dim} is too large: {cause} at most {most} directions. {remedy}")
+
+
 def train_projection(data: Labelled, scatters: Scatters, options: ProjectionOptions) -> np.ndarray:
-    """Return the affine (dim, R + 1) transform."""
-    directions, size = discriminant_directions(scatters, options.shrinkage), data.dim
-    most = len(directions)
-    dim = options.dim or min(max(1, 2 * size // 3), most, len(data.sizes) - 1 if options.match_lda else most)
-    if dim > most:
-        if most == size:
-            cause, remedy = f"vectors of {size} dimensions give", "Lower --dim."
-        elif most == scatters.most:
-            cause, remedy = scatters.reason, "Lower --dim or add speakers."
-        else:
-            cause, remedy = "the rank of the within-class scatter gives", "Lower --dim, or set --shrinkage above 0."
-        raise InputError(f"--dim={dim} is too large: {cause} at most {most} directions. {remedy}")
-    return affine(directions[:dim], data.mean)
+    """Return the affine (dim, R + 1) transform. A shrinkage that has not been chosen is none."""
+    directions = discriminant_directions(scatters, options.shrinkage or 0)
+    return affine(directions[: dim_to_keep(data, scatters, len(directions), options)], data.mean)
 
 
 def centring(data: Labelled) -> np.ndarray:

@@ -37,7 +37,7 @@ def standardise(data: Labelled) -> Labelled:
     """Centre, and divide by the one factor that makes the mean squared length 1, so that the cost has a scale."""
     centred = np.subtract(data.vectors, data.mean, out=np.empty(data.vectors.shape, np.float32), casting="same_kind")
     centred /= np.sqrt(np.einsum("nd,nd->", centred, centred, dtype=np.float64) / len(centred)) or 1
-    return Labelled(centred, data.sizes)
+    return data.with_vectors(centred)
 
 
 def speaker_groups(speakers: int, strategy: str) -> list[np.ndarray]:
@@ -74,7 +74,7 @@ def svda_scatters(data: Labelled, stats: SvmStats, options: SvdaOptions) -> Scat
     # The paper gives no formula for the weight. This one is the project's choice.
     weights = (options.weak_weight if options.strategy == "weighted-ovo" else 1.0) ** np.arange(3)
     support, speakers = data.subset(stats.support > 0), len(data.sizes)
-    within = support.within_scatter() / len(support.vectors)  # Eq. (8)
+    within = support.within_scatter() / support.count  # Eq. (8)
     planes = min(speakers if options.strategy == "ovr" else math.inf, math.comb(speakers, 2))
     reason = f"{speakers} speakers give {options.strategy}"
     return Scatters(np.tensordot(weights, stats.between, axes=1), within, int(planes), reason)
@@ -89,7 +89,8 @@ def _one_vs_one(data: Labelled, group: np.ndarray, cost: float, stats: SvmStats)
     halves = np.array([single[:, a:b] @ part.vectors[a:b] for a, b in itertools.pairwise(part.bounds)])
     weak = np.logical_and.reduceat(coefficients != 0, part.bounds[:-1], axis=1).astype(int)
     first, second = np.triu_indices(len(group), k=1)
-    return halves[first, second] + halves[second, first], weak[first, second] + weak[second, first]
+    scales = np.sqrt(data.weights[group[first]] * data.weights[group[second]], dtype=np.float32)[:, None]
+    return scales * (halves[first, second] + halves[second, first]), weak[first, second] + weak[second, first]
 
 
 def _one_vs_rest(data: Labelled, group: np.ndarray, cost: float, stats: SvmStats) -> tuple[np.ndarray, np.ndarray]:
@@ -119,7 +120,7 @@ def _one_vs_rest(data: Labelled, group: np.ndarray, cost: float, stats: SvmStats
             coefficients, rho = svm.solve_pairs(vectors, np.array([len(own[i]), len(rivals[i])]), cost)
             solutions[i] = coefficients.sum(axis=0)
             normals[i], margins[i] = solutions[i].astype(np.float32) @ vectors, rho[0] - 1 + svm.TOLERANCE / 2
-    return normals, np.zeros(len(group), int)
+    return normals * np.sqrt(data.weights[group])[:, None], np.zeros(len(group), int)
 
 
 def _count(stats: SvmStats, rows: np.ndarray, coefficients: np.ndarray, cost: float, possible: int) -> None:

@@ -133,6 +133,7 @@ def _error_rates(results: Sequence[Result], costs: CostOptions) -> Iterator[str]
         titles = {
             "configured": "As in Table 2",
             "no-reduction": "Without dimension reduction, as in Table 3",
+            "two-thirds": "With two thirds of the dimensions, as in Table 2",
             "sweep": "The sweep",
         }
         for setting, title in titles.items():

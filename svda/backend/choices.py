@@ -1,0 +1,79 @@
+"""What `auto` means in the back end. Each choice comes from the training vectors alone, and is logged."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from svda.maths.plda import PldaOptions
+from svda.maths.projection import Labelled
+from svda.maths.validation import Shrinkage, cross_validate
+
+log = logging.getLogger(__name__)
+
+# From the paper's back end to nearly the centred cosine. Many speakers and weak vectors do best on the first steps;
+# a network that was trained for the cosine does best on the last, however many speakers there are.
+STEPS = (
+    Shrinkage(0.0, 0.0, 0.0),
+    Shrinkage(0.05, 0.2, 0.1),
+    Shrinkage(0.15, 0.3, 0.3),
+    Shrinkage(0.4, 0.4, 0.5),
+    Shrinkage(0.7, 0.5, 0.7),
+    Shrinkage(1.0, 0.65, 0.8),
+    Shrinkage(1.0, 0.8, 0.9),
+)
+HALF_TRUSTED = 10  # with this many speakers, every step is moved halfway to the centred cosine
+ENOUGH_WITH_TWO = 30  # speakers with two recordings, to show how recordings differ
+
+
+def weigh_speakers(data: Labelled, weight: float | None) -> Labelled:
+    """Give speakers with one recording less say: nothing tells their voice from their channel."""
+    if data.sessions is None:
+        return data
+    single = data.recordings == 1
+    singles, others = np.count_nonzero(single), np.count_nonzero(~single)
+    if not singles or not others:
+        return data
+    if weight is None:
+        weight = min(1, max(ENOUGH_WITH_TWO, others / 2) / singles) ** min(1, others / ENOUGH_WITH_TWO)
+        weight = float(f"{weight:.2g}")
+        log.info(
+            "chose --one-recording-weight=%g: %d speakers have one recording, and %d more", weight, singles, others
+        )
+    return replace(data, given_weights=np.where(single, weight, 1.0))
+
+
+def choose_projection_shrinkage(data: Labelled) -> float:
+    step, reason = _choose(data, _faded_steps(data))
+    log.info("chose --shrinkage=%g %s", step.projection, reason)
+    return step.projection or 0.0
+
+
+def choose_plda_shrinkage(projected: Labelled, options: PldaOptions) -> PldaOptions:
+    """Fill in the shrinkages that are auto."""
+    within, between = options.within_shrinkage, options.between_shrinkage
+    if within is not None and between is not None:
+        return options
+    steps = [
+        Shrinkage(None, step.within if within is None else within, step.between if between is None else between)
+        for step in _faded_steps(projected)
+    ]
+    step, reason = _choose(projected, steps)
+    log.info("chose --within-shrinkage=%g and --between-shrinkage=%g %s", step.within, step.between, reason)
+    return replace(options, within_shrinkage=step.within, between_shrinkage=step.between)
+
+
+def _faded_steps(data: Labelled) -> list[Shrinkage]:
+    trust = 1 / (1 + (HALF_TRUSTED / len(data.sizes)) ** 2)
+    return [Shrinkage(*step) for step in np.round(1 - trust * (1 - np.array(STEPS)), 2).tolist()]
+
+
+def _choose(data: Labelled, steps: Sequence[Shrinkage]) -> tuple[Shrinkage, str]:
+    if (found := cross_validate(data, steps)) is None:
+        return steps[-1], "for lack of speakers to validate on"
+    # Take the most shrinkage that is not clearly worse. Few speakers judge poorly, and an extractor flatters the
+    # ones that it has seen, which makes less shrinkage look safer than it is.
+    tolerated = found.errors.min() * (1 + 0.4 / np.sqrt(found.speakers)) + 5 / found.speakers
+    chosen = np.flatnonzero(found.errors <= tolerated)[-1]
+    return steps[chosen], f"by cross-validation on {found.speakers} training speakers"

@@ -1,0 +1,101 @@
+"""Cross-validation over training speakers: how well would a back end tell apart speakers that it has not met?
+
+The folds follow from the vectors' distances from their mean, and so not from the rows' order or the speakers' names.
+"""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from svda.kernels import cores
+from svda.maths.metrics import eer, roc
+from svda.maths.plda import diagonalise, normalise_length
+from svda.maths.projection import Labelled, affine, project, shrink, whitening
+from svda.maths.scoring import BackEnd, ScoreOptions
+
+FOLDS = 4
+FEWEST_SPEAKERS = 2 * FOLDS  # a fold needs two, for nontarget trials
+ENOUGH_SPEAKERS = 300  # to hold out in all
+VECTORS_PER_SPEAKER = 24  # more would cost time, and hardly change the choice
+VECTORS_PER_FOLD = 400  # to make trials of, unless that leaves a speaker fewer than four
+LEAST_SHRINKAGE = 1e-4  # keeps a covariance invertible
+
+
+class Shrinkage(NamedTuple):
+    projection: float | None  # None for vectors that are projected already
+    within: float
+    between: float
+
+
+class Validation(NamedTuple):
+    errors: np.ndarray  # each candidate's EER, in percent
+    speakers: int  # that were held out
+
+
+def cross_validate(data: Labelled, candidates: Sequence[Shrinkage]) -> Validation | None:
+    """Return nothing if there are too few speakers. Trials pair different recordings, if enough speakers have two."""
+    if np.count_nonzero(data.recordings > 1) < FEWEST_SPEAKERS or data.sessions is None:
+        data = replace(data, sessions=np.arange(len(data.vectors)))
+    if np.count_nonzero(data.recordings > 1) < FEWEST_SPEAKERS:
+        return None
+    data = _thin(data, VECTORS_PER_SPEAKER)
+    ranked = np.argsort(np.linalg.norm(data.speaker_means - data.mean, axis=1))
+    ranked = ranked[data.recordings[ranked] > 1]
+    step = max(FOLDS, len(ranked) // ENOUGH_SPEAKERS)
+    folds = [ranked[start::step] for start in range(min(FOLDS, -(-ENOUGH_SPEAKERS * step // len(ranked))))]
+    errors = list(cores.imap(lambda held_out: _errors(data, held_out, candidates), folds))
+    return Validation(np.mean(errors, axis=0), sum(map(len, folds)))
+
+
+def _errors(data: Labelled, held_out: np.ndarray, candidates: Sequence[Shrinkage]) -> list[float]:
+    is_held = np.isin(data.speakers, held_out)
+    training, tests = data.subset(~is_held), _thin(data.subset(is_held), max(4, VECTORS_PER_FOLD // len(held_out)))
+    pairs = np.triu(np.not_equal.outer(_sessions(tests), _sessions(tests)))
+    is_target = np.equal.outer(tests.speakers, tests.speakers)[pairs]
+    if is_target.all():
+        return [0.0] * len(candidates)
+    singly = Labelled(tests.vectors, np.ones(len(tests.vectors), int))
+    scatter, errors = training.within_scatter() / training.count, []
+    for share, group in itertools.groupby(candidates, lambda candidate: candidate.projection):
+        transform = None if share is None else affine(whitening(shrink(scatter, share)), training.mean)
+        mean, between, within = _moments(training.with_vectors(normalise_length(project(transform, training.vectors))))
+        for candidate in group:
+            plda = diagonalise(
+                mean, shrink(between, candidate.between), shrink(within, max(candidate.within, LEAST_SHRINKAGE))
+            )
+            scorer = BackEnd(plda, transform, ScoreOptions()).scorer(singly, tests.vectors)
+            errors.append(float(eer(roc(scorer.grid(slice(None), slice(None))[pairs], is_target))))
+    return errors
+
+
+def _moments(data: Labelled) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Estimate the PLDA's mean and covariances in one step, which is close enough to EM to rank candidates."""
+    shares = data.weights / data.weights.sum()
+    mean = shares @ data.speaker_means
+    within = data.within_scatter() / (data.weights @ (data.sizes - 1)) + 1e-9 * np.eye(data.dim)
+    offsets = data.speaker_means - mean
+    return mean, offsets.T * shares @ offsets - within * (shares @ (1 / data.sizes)), within
+
+
+def _thin(data: Labelled, most: int) -> Labelled:
+    """Keep at most so many vectors of each speaker, drawn from its recordings in turn."""
+    distances = np.linalg.norm(data.vectors - data.mean.astype(data.vectors.dtype), axis=1)
+    lots = np.empty(len(distances))
+    lots[np.argsort(distances)] = np.random.default_rng(0).random(len(distances))
+    recordings = data.speakers * (_sessions(data).max() + 1) + _sessions(data)
+    turns = _places_within(recordings, lots)
+    return data.subset(_places_within(data.speakers, turns + lots) < most)
+
+
+def _places_within(groups: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Return each item's place in its group, when that is sorted by key."""
+    order, places = np.lexsort((keys, groups)), np.empty(len(groups), int)
+    places[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return places
+
+
+def _sessions(data: Labelled) -> np.ndarray:
+    return np.arange(len(data.vectors)) if data.sessions is None else data.sessions

@@ -1,0 +1,85 @@
+"""The back end's automatic choices."""
+
+import numpy as np
+import pytest
+from support import ROOT, planted, tool, write, write_labelled
+
+from svda.backend.fitting import fit_plda, fit_projection
+from svda.backend.projections import PROJECTIONS
+from svda.io.lineage import read_notes
+from svda.jobs import Jobs
+from svda.maths.labelled import Labelled
+from svda.maths.metrics import eer, roc
+from svda.maths.plda import PldaOptions
+from svda.maths.projection import ProjectionOptions, centring
+from svda.maths.scoring import BackEnd, ScoreOptions
+
+AUTO_PROJECTION = {"dim_share": 1.0, "shrinkage": None, "one_recording_weight": None}
+AUTO_PLDA = {"within_shrinkage": None, "between_shrinkage": None, "one_recording_weight": None}
+PAPER = {"shrinkage": 0.0}, {"within_shrinkage": 0.0, "between_shrinkage": 0.0}
+
+
+def error(back_end, tests):
+    scorer = back_end.scorer(Labelled(tests.vectors, np.ones(len(tests.vectors), int)), tests.vectors)
+    pairs = np.triu_indices(len(tests.vectors), 1)
+    return eer(roc(scorer.grid(slice(None), slice(None))[pairs], np.equal(*(tests.speakers[side] for side in pairs))))
+
+
+def trained(data, projection=(), plda=()):
+    transform, _ = fit_projection(
+        PROJECTIONS["lda"], data, ProjectionOptions(**AUTO_PROJECTION | dict(projection)), Jobs()
+    )
+    return BackEnd(fit_plda(data, transform, PldaOptions(**AUTO_PLDA | dict(plda)))[0], transform, ScoreOptions())
+
+
+def centred_cosine(data):
+    return BackEnd(None, centring(data), ScoreOptions("cosine"))
+
+
+def population(speakers, noise, seed):
+    random = np.random.default_rng(seed)
+    centres = np.repeat(random.standard_normal((speakers, len(noise))), 6, axis=0)
+    return Labelled(centres + noise * random.standard_normal(centres.shape), np.full(speakers, 6))
+
+
+@pytest.mark.parametrize("speakers", [2, 5, 10, 40, 200])
+def test_vectors_that_suit_the_cosine_are_left_to_it(speakers):
+    data, tests = population(speakers, np.full(60, 1.2), 0), population(100, np.full(60, 1.2), 1)
+    assert error(trained(data), tests) < 1.1 * error(centred_cosine(data), tests)
+    if speakers <= 40:
+        assert error(trained(data, *PAPER), tests) > 1.5 * error(centred_cosine(data), tests)
+
+
+def test_vectors_that_need_a_back_end_get_one():
+    data, tests = (population(speakers, np.geomspace(0.5, 8, 30), speakers) for speakers in (400, 100))
+    assert (
+        error(trained(data), tests) < 1.1 * error(trained(data, *PAPER), tests) < error(centred_cosine(data), tests) / 3
+    )
+
+
+def test_speakers_with_one_recording_do_not_make_a_channel_a_voice():
+    random, channels = np.random.default_rng(0), np.repeat([3.0, 0], [5, 15])
+
+    def recorded(recordings):
+        voices = np.repeat(random.standard_normal((len(recordings), 20)), recordings, axis=0)
+        vectors = np.repeat(voices + channels * random.standard_normal(voices.shape), 5, axis=0)
+        return Labelled(vectors + random.normal(0, 0.7, vectors.shape), 5 * recordings, np.arange(len(vectors)) // 5)
+
+    data, tests = recorded(np.repeat([3, 1], [40, 600])), recorded(np.full(150, 2))
+    tests, equal = tests.subset(np.arange(1500) % 5 == 0), {"one_recording_weight": 1.0}
+    assert error(trained(data), tests) < 0.7 * error(trained(data, equal, equal), tests)
+    only_singles = recorded(np.ones(50, int))
+    unlabelled = Labelled(only_singles.vectors, only_singles.sizes)
+    assert error(trained(only_singles), tests) == error(trained(unlabelled), tests)
+
+
+def test_choices_are_logged_and_explicit_values_win(caplog):
+    caplog.set_level("INFO", "svda")
+    data = planted([4] * 90, 5)
+    training = write_labelled("train", data)
+    sessions = write("sessions", "".join(f"train{s:03d}-00{u} {s}\n" for s in range(60) for u in range(4)))
+    tool("train-lda", f"--config={ROOT}/conf/lda.conf", f"--utt2session={sessions}", *training, "transform.mat")
+    tool("train-plda", f"--config={ROOT}/conf/plda.conf", "--between-shrinkage=0.25", *training, "plda")
+    assert f"chose --shrinkage={read_notes('transform.mat')['shrinkage']:g} by cross-validation" in caplog.text
+    assert "chose --one-recording-weight=0.5: 60 speakers" in caplog.text
+    assert read_notes("plda")["between_shrinkage"] == 0.25
