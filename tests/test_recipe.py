@@ -119,8 +119,9 @@ def test_the_whole_comparison(exp, tiny_conf):
         ("two-thirds", "11"),
         ("sweep", "5"),
     }
-    row = table["svda-ovo", "full"]
-    assert float(row["eer_diff"]) == pytest.approx(float(row["eer"]) - float(table["lda", "full"]["eer"]), abs=2e-4)
+    reduced = {r["system"]: r for r in reversed(rows) if r["setting"] == "two-thirds"}
+    row = reduced["svda-ovo"]
+    assert float(row["eer_diff"]) == pytest.approx(float(row["eer"]) - float(reduced["lda"]["eer"]), abs=2e-4)
     assert float(row["eer_diff_low"]) < float(row["eer_diff_high"]) and row["speakers"] == "12"
     assert float(row["min_dcf_paper"]) == pytest.approx(float(row["min_dcf"]) / 10, abs=1e-4)
     assert "distinguishable from zero" in done.stdout
