@@ -6,7 +6,7 @@ from pathlib import Path
 import kaldiio
 import numpy as np
 import pytest
-from support import read_ark, refused, write, write_ark
+from support import command, read_ark, refused, run, shell, tool, write, write_ark
 
 from svda.errors import InputError
 from svda.io import models, text
@@ -80,6 +80,31 @@ def test_ranges_and_relative_paths():
 def test_a_permissive_table_skips_only_the_bad_entry():
     write_ark("ark:t", {"a": [1]})
     assert list(read_ark(f"scp,p:{write('s', chr(10).join(['a t:2', 'b lost:2', 'c t:2']))}")) == ["a", "c"]
+
+
+def test_a_permissive_archive_keeps_what_kaldi_keeps_of_a_cut_one(kaldi):
+    write_ark("ark:t", {"a": [1, 2], "b": [3, 4], "c": [5, 6]})
+    write("cut", Path("t").read_bytes()[:-3])
+    shell("copy-vector ark,p:cut ark:kaldis")
+    np.testing.assert_equal(read_ark("ark,p:cut"), read_ark("ark:kaldis"))
+    assert list(read_ark("ark,p:cut")) == ["a", "b"]
+
+
+def test_a_pipe_gets_our_standard_input():
+    assert run(command("compute-eer", "cat |"), input="1 target\n0 nontarget\n").stdout == "0\n"
+
+
+@pytest.mark.parametrize("form", ["ark", "ark,t"])
+def test_an_entry_without_its_offset(form):
+    write_ark(f"{form}:t", {"abc": [1, 2]})
+    with refused("s:1: 'abc' names a whole archive, and lacks the offset.* is 4"):
+        read_ark(f"scp:{write('s', 'abc t')}")
+
+
+def test_a_matrix_without_columns():
+    write("t", b"a \0BFM " + struct.pack("<BiBi", 4, 9, 4, 0))
+    with refused("'a' has 9 rows but no columns"):
+        tool("compute-vad", "ark:t", "ark:out")
 
 
 class Trap:

@@ -122,3 +122,51 @@ def test_unknown_keys_are_counted_across_the_whole_list(monkeypatch):
     with refused("trials:31: model 'ghost' has no i-vector. 2 trials have an unknown key: 'ghost', 'phantom'"):
         tool("score", f"--utt2spk={utt2spk}", "plda", vectors, vectors, "trials", write("scores", "earlier"))
     assert Path("scores").read_text() == "earlier"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "enroll,test,label\nm1,é1,target\nm1,t2,nontarget\nm2,t2,target\n",
+        '\ufeff"m1", "é1", 1\r\n\r\nm1,t2 ,0\r\nm2,t2,1.0\r\n,,',
+        "Speaker ID;Test file;Label\nm1;é1;TRUE\nm1;t2;FALSE\nm2;t2;TRUE\n",
+        ",enroll,test,target\n0,m1,é1,1\n1,m1,t2,0\n2,m2,t2,1\n",
+        "1,m1,é1\n0,m1,t2\n1,m2,t2\n",
+        'test,enroll,label,note\né1,m1,yes,"loud, close"\nt2,m1,no,\nt2,m2,yes,far away\n',
+        "test enroll label\né1 m1 1\nt2 m1 0\nt2 m2 1\n",
+        "modelid\tsegmentid\tside\ttargettype\nm1\té1\ta\ttarget\nm1\tt2\ta\tnontarget\nm2\tt2\ta\ttarget\n",
+        "modelid segmentid side targettype gender\nm1 é1 a target f\nm1 t2 a nontarget f\nm2 t2 a target m\n",
+        "m1 é1 A target\nm1 t2 B nontarget\nm2 t2 B target\n",
+        "m1,é1,a,target,Y,N\nm1,t2,b,nontarget,N,N\nm2,t2,b,target,Y,Y\n",
+    ],
+)
+def test_spreadsheets_and_nists_keys(content):
+    assert listed(content) == CLEAN
+
+
+def test_sides_commas_in_ids_and_other_score_files():
+    assert listed("m x a target\nm x b nontarget\n") == [("m", "x_a", True), ("m", "x_b", False)]
+    assert listed("modelid segmentid side\nm x a\n") == listed("enroll,test\nm,x\n") == [("m", "x")]
+    assert listed("Lee,A x,1 target\n") == [("Lee,A", "x,1", True)]
+    trials = read_trials(str(write("trials", "m x target\nm y nontarget\n")))
+    for content in (
+        "modelid segmentid side LLR\nm x a 2\nm y a -1\n",
+        "enroll,test,label,score\nm,x,1,2\nm,y,0,-1\n",
+        "2 m x\n-1 m y\n",
+        "m x 2 target\nm y -1 nontarget\n",
+    ):
+        assert read_scores(str(write("s", content)), trials).tolist() == [2, -1]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("enroll,test,label\n\nm,x,target\nm,y,targt\nm,z,imp\n", "trials:4: 'targt' is not a label"),
+        ("m,x,target\nm,my file,imp\n", "trials:2: .*ids cannot be empty or hold spaces"),
+        ("m,x,target\nm,y\nm,z,imp\n", "trials:2: 'm,y' does not have the 3 fields"),
+        ("m my file target\nm my other imp\n", "trials:1: .*ids cannot hold spaces"),
+    ],
+)
+def test_faults_in_a_spreadsheet(content, message):
+    with refused(message):
+        listed(content)

@@ -79,7 +79,7 @@ def write_corpus(folder: Path, label: str, trials: Mapping[str, Iterable[Trial]]
             "spk2gender": list({clip.speaker: clip.gender for clip in clips if clip.gender}.items()),
         }
         if any(clip.channel >= 0 for clip in clips):
-            tables["segments"] = [(clip.key, f"{clip.key} 0 -1 {clip.channel}") for clip in clips]
+            tables["segments"] = [(clip.key, f"{clip.key} 0 -1 {clip.channel}".removesuffix(" -1")) for clip in clips]
         for table, rows in tables.items():
             text.write_table(folder / name / table, rows)
     for name, listed in trials.items():

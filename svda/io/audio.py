@@ -61,7 +61,8 @@ def read_segments(spec: str, segments: str = "", report: text.Report = text.stop
     if "scp" in modes:
         recordings = {key: _recording(key, row, name) for key, row in text.read_table(name, report).items()}
     else:
-        recordings = {e.key: Recording(e.key, e.path, e.where, e.offset) for e in tables.index_ark(name, _wav).values()}
+        entries = tables.index_ark(name, _wav, permissive="p" in modes).values()
+        recordings = {e.key: Recording(e.key, e.path, e.where, e.offset) for e in entries}
     if not recordings:
         report(f"{name} has no entries. List some audio in it.")
     if not segments:

@@ -7,6 +7,7 @@ import io
 import math
 import re
 import struct
+import sys
 from typing import IO, NoReturn
 
 import numpy as np
@@ -127,15 +128,15 @@ class Reader:
             return np.empty((0, 0), np.float32)
         length = self.stream.tell() - start
         self.stream.seek(start)
-        # kaldiio reads the binary mark inside an assertion, which `python -O` skips.
+        mark = b"" if sys.flags.optimize else b"\0B"  # kaldiio reads it inside an assertion, which `python -O` skips
         with np.errstate(all="ignore"):
-            return read_matrix_or_vector(io.BytesIO(b"\0B" * __debug__ + self.take(length)))
+            return read_matrix_or_vector(io.BytesIO(mark + self.take(length)))
 
     def _text_array(self, skip: bool) -> np.ndarray:
         while (line := self.stream.readline(1 << 24)).isspace():
             pass
         if line.startswith((b"PKL", b"NPY", b"AUDIO", b"RIFF")):
-            self.fail("is a pickled, numpy or audio entry; only Kaldi's vectors and matrices are ever loaded")
+            self.fail("is a pickled, numpy or audio entry; an archive may hold only Kaldi's vectors and matrices")
         if not line.lstrip().startswith(b"["):
             numbers = self._floats(line)
             return numbers if len(numbers) > 1 else numbers[0]
@@ -185,8 +186,9 @@ class Writer:
         if not array.size:
             array = array.reshape((0,) * array.ndim)  # the only empty matrix that Kaldi accepts
         if self.binary:
-            self.token(("F" if array.dtype == np.float32 else "D") + ("P" if packed else "VM"[array.ndim - 1]))
-            for size in array.shape[packed:]:
+            form = "P" if packed else "V" if array.ndim == 1 else "M"
+            self.token(("F" if array.dtype == np.float32 else "D") + form)
+            for size in array.shape[:1] if packed else array.shape:
                 self.number(size)
             self.write((array[np.tri(len(array), dtype=bool)] if packed else array).tobytes())
             return

@@ -2,20 +2,23 @@
 
 import logging
 import os
+import re
+import shutil
 from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from svda.errors import examples
+from svda import fingerprints
+from svda.errors import InputError, examples
 from svda.io import files, tables, text
 from svda.io.audio import Segment, read_segments
 
 log = logging.getLogger(__name__)
 
 SETS = ("train", "backend", "adapt", "test", "enroll")
-EMBEDDINGS = ("embeddings.scp", "xvector.scp", "ivector.scp", "ivectors.scp")
+EMBEDDINGS = ("embeddings.scp", "embeddings.npz", "embeddings.npy", "xvector.scp", "ivector.scp", "ivectors.scp")
 SOURCES = (*EMBEDDINGS, "feats.scp", "wav.scp")  # in order of preference
 _GENDERS = {"m": "m", "male": "m", "f": "f", "female": "f"}
 
@@ -28,6 +31,7 @@ class DataDir:
     utt2session: dict[str, str]  # the recording of every utterance
     segments: list[Segment]
     tables: dict[str, dict[str, tables.Entry]]  # feats and perhaps vad, or embeddings, in place of audio
+    from_numpy: bool = False  # so its embeddings are in a temporary archive
 
     @property
     def sources(self) -> dict[str, object]:
@@ -43,7 +47,13 @@ class DataDir:
 
         segments = [segment for segment in self.segments if segment.key in keys]
         stored = {name: kept(table) for name, table in self.tables.items()}
-        return DataDir(self.path, kept(self.utt2spk), self.spk2gender, kept(self.utt2session), segments, stored)
+        speakers, sessions = kept(self.utt2spk), kept(self.utt2session)
+        return replace(self, utt2spk=speakers, utt2session=sessions, segments=segments, tables=stored)
+
+    def each_alone(self) -> "DataDir":
+        """Make each utterance a speaker of its own, to be enrolled."""
+        genders = {key: self.spk2gender[speaker] for key, speaker in self.utt2spk.items() if speaker in self.spk2gender}
+        return replace(self, utt2spk={key: key for key in self.utt2spk}, spk2gender=genders)
 
     def sessions_of_speakers(self) -> Counter[str]:
         """Count each speaker's recordings."""
@@ -56,15 +66,28 @@ class DataDir:
 
 def choose_sources(root: Path) -> dict[str, str]:
     """Return the table that gives each set's utterances. One that all sets have wins, so that all are made alike."""
-    names = [name for name in SETS if name not in ("backend", "adapt") or files.exists(f"{files.watch(root)}/{name}")]
+    names = [name for name in SETS if name in ("train", "test") or files.exists(f"{files.watch(root)}/{name}")]
     present = {name: [table for table in SOURCES if files.exists(root / name / table)] for name in names}
-    common = [table for table in SOURCES if all(table in found for found in present.values() if found)]
-    return {name: (common or found)[0] if found else "" for name, found in present.items()}
+    kinds = [set(map(kind_of, found)) for found in present.values() if found]
+    common = {name: [t for t in found if all(kind_of(t) in has for has in kinds)] for name, found in present.items()}
+    return {name: (common[name] or found)[0] if found else "" for name, found in present.items()}
+
+
+def kind_of(source: str) -> str:
+    """Embeddings are of one kind whether they are in .scp, .npz or .npy files."""
+    return source.partition(".")[0]
 
 
 def read_data_dir(path: Path, source: str, report: text.Report, needs_speakers: bool) -> DataDir:
     segments, stored, listing = [], {}, path / source
-    if source in EMBEDDINGS:
+    utt2spk = _speakers(path, report)
+    if source == "embeddings.npy":
+        if not (utt2spk and files.exists(path / "utt2spk")):
+            raise InputError(f"{path} has no utt2spk to name the rows of {source}. Add one, in the order of the rows.")
+        stored = {"embeddings": tables.index_rows(str(listing), list(utt2spk), f"{path}/utt2spk")}
+    elif source == "embeddings.npz":
+        stored = {"embeddings": tables.index(f"ark:{listing}", report=report)}
+    elif source in EMBEDDINGS:
         stored = {"embeddings": tables.index(f"scp:{listing}", report=report)}
     elif source == "feats.scp":
         names = [name for name in ("feats", "vad") if files.exists(path / f"{name}.scp")]
@@ -77,11 +100,10 @@ def read_data_dir(path: Path, source: str, report: text.Report, needs_speakers: 
         segments = read_segments(f"scp:{listing}", str(cuts) if files.exists(cuts) else "", report)
         listing = cuts if cuts.exists() else listing
     else:
-        report(f"{path} has no wav.scp, feats.scp or embeddings.scp. Check the path, or add one.")
+        report(f"{path} has no wav.scp, feats.scp, or embeddings.npy, .npz or .scp. Check the path, or add one.")
         return DataDir(path, {}, {}, {}, [], {})
     keys = dict.fromkeys(next(iter(stored.values())) if stored else (segment.key for segment in segments))
 
-    utt2spk = _speakers(path, report)
     if utt2spk is None:
         if needs_speakers:
             report(f"{path} has no utt2spk. Add one, with an utterance and its speaker on each line.")
@@ -93,7 +115,7 @@ def read_data_dir(path: Path, source: str, report: text.Report, needs_speakers: 
         if table and table.keys().isdisjoint(known):
             log.warning("warning: %s has none of the ids in utt2spk, so it has no effect", path / name)
     sessions = _all_sessions(utt2spk, sessions, _recordings(path, segments))
-    return DataDir(path, utt2spk, genders, sessions, segments, stored)
+    return DataDir(path, utt2spk, genders, sessions, segments, stored, from_numpy=not source.endswith(".scp"))
 
 
 def write_labels(data: DataDir, folder: Path) -> None:
@@ -108,6 +130,8 @@ def write_labels(data: DataDir, folder: Path) -> None:
 
 def write_sources(data: DataDir, folder: Path) -> None:
     for name, table in data.tables.items():
+        if data.from_numpy and table:
+            table = _copied(table, folder)
         text.write_table(folder / f"{name}.scp", ((key, str(entry)) for key, entry in table.items()))
     if data.segments:
         recordings = {segment.recording for segment in data.segments}
@@ -115,8 +139,21 @@ def write_sources(data: DataDir, folder: Path) -> None:
             folder / "wav.scp", ((r.key, r.source + (f":{r.offset}" if r.offset else "")) for r in recordings)
         )
     if data.segments and (data.path / "segments").exists():
-        cuts = ((s.key, f"{s.recording.key} {s.start!r} {s.end!r} {s.channel}") for s in data.segments)
-        text.write_table(folder / "segments", cuts)
+        cuts = ((s.key, f"{s.recording.key} {s.start!r} {s.end!r}", s.channel) for s in data.segments)
+        # Kaldi skips a segment whose channel is -1.
+        text.write_table(folder / "segments", ((k, f"{cut} {side}" if side >= 0 else cut) for k, cut, side in cuts))
+
+
+def _copied(table: Mapping[str, tables.Entry], folder: Path) -> dict[str, tables.Entry]:
+    """Keep a temporary archive beside its scp file, by a relative name that holds wherever the folder is moved.
+
+    The name comes from the content, so no other file that a search may meet first can be taken for it.
+    """
+    archive = next(iter(table.values())).path
+    name = f"embeddings-{fingerprints.by_content(archive)[:16]}.ark"
+    folder.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(archive, folder / name)
+    return {key: entry._replace(path=name) for key, entry in table.items()}
 
 
 def corpus_label(root: Path) -> bytes:
@@ -126,10 +163,13 @@ def corpus_label(root: Path) -> bytes:
 
 
 def trial_lists(folder: Path) -> list[Path]:
-    """Return `trials`, and any others named like `trials-coreext` or `trials_male`."""
+    """Return `trials`, and any others named like `trials-coreext` or `trials_male.csv`: one for each stem."""
     files.watch(folder)
-    named = (path for path in sorted(folder.glob("trials[-_]*")) if path.name.replace("-", "_").isidentifier())
-    return [path for path in (folder / "trials", *named) if path.is_file()]
+    lists: dict[str, Path] = {}
+    for path in sorted(folder.glob("trials*")):
+        if re.fullmatch(r"trials([-_][-\w]*)?(\.(csv|tsv|txt|lst|key))?", path.name) and path.is_file():
+            lists.setdefault(path.stem, path)
+    return [lists[stem] for stem in sorted(lists)]
 
 
 def _speakers(path: Path, report: text.Report) -> dict[str, str] | None:

@@ -52,7 +52,7 @@ def seekable(name: str) -> str:
     """Return a regular file with the content of a file, `-` or `command |`."""
     if os.path.isfile(name):
         return watch(name)
-    with tempfile.NamedTemporaryFile(dir=_scratch(), delete=False) as copy:
+    with scratch_file() as copy:
         if name.rstrip().endswith("|"):
             run_command(name, copy)
         else:
@@ -61,12 +61,17 @@ def seekable(name: str) -> str:
     return copy.name
 
 
+def scratch_file() -> IO[bytes]:
+    """Open a new file that lasts as long as this process."""
+    return tempfile.NamedTemporaryFile(dir=_scratch(), delete=False)
+
+
 def run_command(command: str, output: IO[bytes]) -> None:
     """Run `command |` into a file. Its output counts only if every part of it succeeds."""
     script = command.strip().removesuffix("|")
     done = subprocess.run(
         ["bash", "-o", "pipefail", "-c", script + _FAILURES],
-        stdin=subprocess.DEVNULL,
+        stdin=subprocess.DEVNULL if os.isatty(0) else None,  # ours, as in Kaldi; but ffmpeg would take over a terminal
         stdout=output,
         stderr=subprocess.PIPE,
     )

@@ -5,13 +5,13 @@ import itertools
 import logging
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from svda.errors import InputError
-from svda.io import files, text
+from svda.io import arrays, files, text
 from svda.io.codec import Reader, Writer
 from svda.io.commands import watch_command
 from svda.io.lineage import Lineage
@@ -37,6 +37,8 @@ class Entry(NamedTuple):
 def specifier(spec: str) -> tuple[set[str], str]:
     """Split `ark,t:name` into its modes and its name."""
     head, _, name = spec.partition(":")
+    if not name and spec.endswith(".npz"):
+        return {"ark"}, spec
     modes = set(head.split(","))
     if not name or not modes <= _MODES or not modes & {"ark", "scp"}:
         kind = "scp" if spec.endswith(".scp") else "ark"
@@ -46,8 +48,8 @@ def specifier(spec: str) -> tuple[set[str], str]:
 
 def index(spec: str, lineage: Lineage | None = None, report: text.Report = text.stop) -> dict[str, Entry]:
     modes, name = specifier(spec)
-    entries = _index_scp(name, report) if "scp" in modes else index_ark(name, _skip_array)
-    if "p" in modes:
+    entries = _index_scp(name, report) if "scp" in modes else index_ark(name, _skip_array, permissive="p" in modes)
+    if {"p", "scp"} <= modes:
         entries = {key: entry for key, entry in entries.items() if _readable(entry)}
     if not entries:
         report(f"{name} has no entries. Check the step that made it.")
@@ -97,16 +99,36 @@ def writer(spec: str, lineage: Lineage) -> Iterator[Callable[[str, np.ndarray], 
         lineage.write(ark, stream)
 
 
-def index_ark(name: str, skip_value: Callable[[Reader], object]) -> dict[str, Entry]:
-    path, entries = os.path.abspath(files.seekable(name)), dict[str, Entry]()
+def index_rows(npy: str, keys: Sequence[str], listing: str) -> dict[str, Entry]:
+    """Index a numpy matrix that has a row for each of the keys in `listing`."""
+    return index_ark(npy, _skip_array, path=arrays.npy_to_ark(npy, keys, listing))
+
+
+def index_ark(
+    name: str, skip_value: Callable[[Reader], object], permissive: bool = False, path: str = ""
+) -> dict[str, Entry]:
+    """Index an archive, or an .npz file of vectors. A permissive reader keeps what comes before any damage."""
+    path, entries = path or os.path.abspath(files.seekable(name)), dict[str, Entry]()
     with Reader(path, name) as reader:
-        while word := reader.word().removeprefix(b"\xef\xbb\xbf"):
-            key = text.decode(word, f"{name}: the key of entry {len(entries) + 1}")
-            reader.where = f"{name}: entry {len(entries) + 1}: '{key}'"
-            if key in entries:
-                raise InputError(f"{reader.where} is a duplicate key. Keep one.")
-            entries[key] = Entry(key, path, reader.stream.tell(), reader.where)
-            skip_value(reader)
+        if reader.accept(arrays.NPZ):
+            return index_ark(name, skip_value, path=arrays.npz_to_ark(path))
+        if reader.accept(arrays.NPY):
+            raise InputError(f"{name} is one array, without ids. Give an .npz file, with a vector under each id.")
+        try:
+            while word := reader.word().removeprefix(b"\xef\xbb\xbf"):
+                key = text.decode(word, f"{name}: the key of entry {len(entries) + 1}")
+                reader.where = f"{name}: entry {len(entries) + 1}: '{key}'"
+                entry = Entry(key, path, reader.stream.tell(), reader.where)
+                skip_value(reader)
+                if entries.setdefault(key, entry) is not entry:
+                    break
+        except InputError as error:
+            if not permissive:
+                raise
+            log.warning("warning: stopped reading, as the specifier's 'p' asks: %s", error)
+            return entries
+    if word:
+        raise InputError(f"{reader.where} is a duplicate key. Keep one.")
     return entries
 
 
@@ -143,16 +165,20 @@ def _open(entry: Entry) -> Reader:
 
 def _read(reader: Reader, entry: Entry, ndim: int) -> np.ndarray:
     reader.where = entry.where
-    reader.stream.seek(min(entry.offset, reader.size))
-    reader.begin()
-    array = reader.array()
+    array = _array_at(reader, entry.offset)
+    if ndim == 1:
+        array = arrays.as_vector(array)
     if not reader.binary and (not array.size or (ndim, array.shape) == (0, (1,))):
         array = array.reshape((0,) * ndim if ndim or array.size else 0)
     if array.ndim != ndim:
         kinds = ("number", "vector", "matrix")
+        found = kinds[array.ndim] if array.ndim < 3 else "tensor"
         raise InputError(
-            f"{entry.where} is a {kinds[array.ndim]}, not a {kinds[ndim]}. Check the order of the arguments."
+            f"{entry.where} is a {found}, not a {kinds[ndim]}: its shape is {array.shape}. "
+            "Check the table, and the order of the arguments."
         )
+    if ndim == 2 and len(array) and not array.size:
+        raise InputError(f"{entry.where} has {len(array)} rows but no columns. Make it again, or remove it.")
     for axis, span in enumerate(entry.ranges):
         if span != ":":
             first, last = map(int, span.split(":"))
@@ -167,11 +193,28 @@ def _read(reader: Reader, entry: Entry, ndim: int) -> np.ndarray:
     return array
 
 
+def _array_at(reader: Reader, offset: int) -> np.ndarray:
+    reader.stream.seek(min(offset, reader.size))
+    if not offset:  # the entry is a whole file
+        head = reader.stream.read(4096)
+        reader.stream.seek(0)
+        if head.startswith(arrays.NPY):
+            return arrays.read_npy(reader.stream, reader.where)
+        if head.startswith((arrays.NPZ, b"\x80")):
+            raise InputError(f"{reader.where} names a zipped or pickled file. Save the array with numpy.save.")
+        if key := re.match(rb"[^\s\0[]+ (?=\0B| *\[)", head):
+            raise InputError(
+                f"{reader.where} names a whole archive, and lacks the offset of its entry. "
+                f"Write FILE:OFFSET; the first entry's offset is {key.end()}."
+            )
+    reader.begin()
+    return reader.array()
+
+
 def _readable(entry: Entry) -> bool:
     try:
         with _open(entry) as reader:
-            reader.stream.seek(entry.offset)
-            _skip_array(reader)
+            _array_at(reader, entry.offset)
     except InputError as error:
         note_skipped(error)
         return False

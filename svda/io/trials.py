@@ -2,26 +2,41 @@
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from svda.errors import InputError, examples
-from svda.io import columns, files, text
+from svda.io import columns, files, spreadsheets, text
 from svda.kernels import cores
 
 log = logging.getLogger(__name__)
 
 _LABELS = {
-    **dict.fromkeys((b"target", b"tgt", b"true", b"1"), True),
+    **dict.fromkeys(["target", "tgt", "true", "same", "genuine", "yes", "1", "1.0"], True),
     **dict.fromkeys(
-        (b"nontarget", b"non-target", b"non_target", b"imp", b"impostor", b"imposter", b"false", b"0", b"-1"), False
+        [
+            "nontarget",
+            "non-target",
+            "non_target",
+            "imp",
+            "impostor",
+            "imposter",
+            "false",
+            "different",
+            "no",
+            "0",
+            "0.0",
+            "-1",
+        ],
+        False,
     ),
 }
 _COLUMN_NAME = (
-    rb"#?((is|enrol+|enrol+ment|train|model|speaker|spk|test|segment|seg|utt|utterance|file|wav|path|audio|probe|trial"
-    rb"|key|id|name|label|target|type|ground|truth|class|same|answer|result|eval|evaluation|score|llr|side)[-_]?)+"
+    r"#?((is|enrol+|enrol+ment|train|model|speaker|spk|test|segment|seg|utt|utterance|file|wav|path|audio|probe|trial"
+    r"|key|id|name|label|target|type|ground|truth|class|same|answer|result|eval|evaluation|score|llr|side)[-_ ]?)+"
 )
 
 
@@ -49,25 +64,59 @@ class Trials(NamedTuple):
     values: np.ndarray  # (N,) whether each is a target, or its score; empty for a list without labels
 
 
+class _Opening(NamedTuple):
+    """The first lines of a list."""
+
+    name: str
+    path: str
+    separator: str  # empty for blanks
+    header: list[str]
+    header_line: int  # 0 without a header
+    start: int  # of the data, in bytes
+    rows: list[list[str]]  # those of the usual width
+
+    def columns(self, test: Callable[[str], bool]) -> list[int]:
+        """Return the columns whose fields mostly pass a test, so that a mistyped field is reported as one."""
+        passing = [sum(map(test, column)) for column in zip(*self.rows)]
+        return [column for column, count in enumerate(passing) if 2 * count > len(self.rows)]
+
+    def named(self, pattern: str) -> list[int]:
+        return [column for column, word in enumerate(self.header) if re.search(pattern, word, re.IGNORECASE)]
+
+    def listing(self, value: int | None, kind: str) -> Listing:
+        """Return the list whose labels or scores are in the column `value`, in a plain form."""
+        width, plain = len(self.rows[0]), ("enrol", "test") if value is None else ("enrol", "test", kind)
+        ids = spreadsheets.choose_ids(self.header, self.rows, value)
+        if ids and (self.separator or width > len(plain) or ids[:2] != (0, 1)):
+            if not self.separator and (width, value, ids) == (3, 0, (1, 2, None)):  # VoxCeleb's can be read in place
+                return Listing(self.name, columns.extents(self.name, self.path, self.start), (kind, "enrol", "test"))
+            path = spreadsheets.rewrite(self.name, self.path, self.separator, self.header_line, width, (*ids, value))
+            return Listing(self.name, columns.extents(self.name, path, 0), plain)
+        return Listing(self.name, columns.extents(self.name, self.path, self.start), plain)
+
+
 def open_trials(name: str) -> Listing:
-    """Recognise Kaldi's `a b target`, VoxCeleb's `1 a b` or a bare `a b`, with or without a header."""
-    path, start, rows = _first_rows(name)
-    form: tuple[str, ...]
-    if len(rows[0]) == 3:
-        # By majority, so that a mistyped label is reported as one.
-        full = [row for row in rows if len(row) == 3]
-        first, last = (2 * sum(row[i].lower() in _LABELS for row in full) > len(full) for i in (0, 2))
-        if first and last and all(row[2].isdigit() for row in full):
-            raise InputError(f"{name}: the first and last columns could both be labels. Write target and nontarget.")
-        form = ("label", "enrol", "test") if first and not last else ("enrol", "test", "label")
-    else:
-        form = ("enrol", "test") if len(rows[0]) == 2 else ("enrol", "test", "label")
-    return Listing(name, columns.extents(name, path, start), form)
+    """Recognise Kaldi's `a b target`, VoxCeleb's `1 a b`, NIST's `a b side target` or a bare `a b`, also as CSV."""
+    opening = _open(name)
+    width, labels = len(opening.rows[0]), opening.columns(_is_label)
+    labels = [column for column in opening.named("label|target|truth|same") if column in labels] or labels
+    if labels == [0, 2] and all(row[2].isdigit() for row in opening.rows):
+        raise InputError(f"{name}: the first and last columns could both be labels. Write target and nontarget.")
+    if width == 2 or (not labels and opening.columns(spreadsheets.is_side) == [2] and width == 3):
+        return opening.listing(None, "")
+    return opening.listing(_value_column(labels), "label")
 
 
 def open_scores(name: str) -> Listing:
-    path, start, _ = _first_rows(name)
-    return Listing(name, columns.extents(name, path, start), ("enrol", "test", "score"))
+    opening = _open(name)
+    numbers = opening.columns(_is_number)
+    named = [column for column in opening.named("score|llr") if column in numbers]
+    return opening.listing(_value_column(named or numbers), "score")
+
+
+def _value_column(candidates: Sequence[int]) -> int:
+    """A label or score comes after the two ids, or else before them."""
+    return next((column for column in candidates if column >= 2), 0 if 0 in candidates else 2)
 
 
 def read_trials(name: str) -> Trials:
@@ -99,8 +148,8 @@ def read_systems(first: Listing, others: Sequence[str]) -> np.ndarray:
 
 def read_labelled_scores(name: str) -> tuple[np.ndarray, np.ndarray]:
     """Read Kaldi's `score target` lines."""
-    path, start, _ = _first_rows(name)
-    listing = Listing(name, columns.extents(name, path, start), ("score", "label"))
+    opening = _open(name)
+    listing = Listing(name, columns.extents(name, opening.path, opening.start), ("score", "label"))
 
     def read(extent: columns.Extent) -> tuple[np.ndarray, np.ndarray]:
         block = listing.block(extent)
@@ -135,7 +184,7 @@ def _read(listing: Listing, model_keys: Sequence[str] = (), test_keys: Sequence[
         if "label" in listing.form:
             values = _labels(block, listing.form.index("label"))
         elif "score" in listing.form:
-            values = block.numbers(2)
+            values = block.numbers(listing.form.index("score"))
         return [block.words(column) for column in listing.sides], values
 
     parts = []
@@ -169,42 +218,61 @@ def _pair(trials: Trials, row: int) -> str:
 
 def _labels(block: columns.Block, column: int) -> np.ndarray:
     codes, words = block.words(column)
-    for code, word in enumerate(words):
-        if word.lower() not in _LABELS:
+    labels = [word[:40].decode(errors="replace") for word in words]
+    for code, label in enumerate(labels):
+        if not _is_label(label):
             where = block.where(int(np.argmax(codes == code)))
-            raise InputError(f"{where}: '{text.decode(word[:40], where)}' is not a label. Write target or nontarget.")
-    return np.array([_LABELS[word.lower()] for word in words], bool)[codes]
+            raise InputError(f"{where}: '{label}' is not a label. Write target or nontarget.")
+    return np.array([_LABELS[label.lower()] for label in labels], bool)[codes]
 
 
-def _first_rows(name: str) -> tuple[str, int, list[list[bytes]]]:
-    """Return the file, where its data start after any BOM and header, and the fields of its first lines."""
+def _is_label(word: str) -> bool:
+    return word.lower() in _LABELS
+
+
+def _is_number(word: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", word, re.IGNORECASE))
+
+
+def _open(name: str) -> _Opening:
     path = files.seekable(name)
     with open(path, "rb") as stream:
         head = stream.read(1 << 16)
-    text.decode(head.rpartition(b"\n")[0] + b"\n", name)
+        if stream.read(1):
+            head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
+    text.decode(head + b"\n", name)
     start = 3 if head.startswith(b"\xef\xbb\xbf") else 0
-    lines = list(re.finditer(rb"[^\s][^\r\n]*", head[start:]))
-    rows = [line[0].split() for line in lines]
+    found = list(re.finditer(rb"[^\s][^\r\n]*", head[start:]))[:200]
+    lines = [line[0].decode().strip(text.BLANKS + "\ufeff") for line in found]
+    separator = spreadsheets.separator(lines, lambda word: _is_label(word) or _is_number(word))
+    rows, header, header_line = [spreadsheets.split(line, separator) for line in lines], [], 0
     if rows and _is_header(rows[0], rows[1:]):
-        log.info("%s: took '%s' for a header", name, lines[0][0].decode(errors="replace"))
-        start, rows = start + lines[0].end(), rows[1:]
+        log.info("%s: took '%s' for a header", name, lines[0])
+        header, *rows = rows
+        start += found[0].end()
+        header_line = len(head[:start].splitlines())
     if not rows:
         raise InputError(f"{name} has no trials. Check the step that made it.")
-    return path, start, rows
+    width = Counter(map(len, rows)).most_common(1)[0][0]
+    header = header if len(header) == width else []
+    return _Opening(name, path, separator, header, header_line, start, [row for row in rows if len(row) == width])
 
 
-def _is_header(row: list[bytes], others: list[list[bytes]]) -> bool:
+def _is_header(row: list[str], others: list[list[str]]) -> bool:
     """A header is made of words such as `modelid` and `label`. In any doubt the line is a trial, so none is lost."""
     row, others = [word.lower() for word in row], [[word.lower() for word in other] for other in others]
-    if row[0] == b"#":
+    if row[0] == "#" or (others and not row[0]):  # pandas leaves its column of row numbers without a name
         return True
-    if not others or not all(re.fullmatch(_COLUMN_NAME + rb"[12ab]?|[ab]", word) for word in row):
+    is_name = [bool(re.fullmatch(_COLUMN_NAME + r"[12ab]?|[ab]", word)) for word in row]
+    if len(row) > 2 and not any(_is_label(word) or _is_number(word) for word in row):
+        # Without a label or a score it cannot be a trial. A mistyped label is no column's name.
+        names = [word for word in (row[0], *row[2:]) if re.fullmatch("label|score|llr|target_?type", word)]
+        return bool(names) or all(is_name)
+    if not others or not all(is_name):
         return False
-    if len(row) > 2 and row[-1] not in _LABELS:  # with no label it cannot be a trial
-        return True
-    if len(row) > 2 and all(other[-1] in (b"1", b"0", b"-1", b"true", b"false") for other in others):
+    if len(row) > 2 and all(_is_number(other[-1]) or other[-1] in ("true", "false") for other in others):
         return True  # `target` is the column's name
-    stems = [re.sub(rb"(?<=..)[-_]?[12ab]$", b"", word) for word in row[:2]]
+    stems = [re.sub(r"(?<=..)[-_]?[12ab]$", "", word) for word in row[:2]]
     if any(word.startswith(stem) for other in others for stem, word in zip(stems, other)):
         return False  # other lines have ids like these
     is_numbered_pair = len(row) == 2 and stems[0] == stems[-1] and row[0] < row[1]  # such as `file1 file2`

@@ -1,7 +1,7 @@
 """Checking all the data in one pass, so that no fault waits to be found hours into a run."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -12,7 +12,7 @@ from svda import progress
 from svda.errors import InputError, examples
 from svda.io import audio, files, tables
 from svda.io.audio import AudioOptions, Segment
-from svda.io.datadir import EMBEDDINGS, DataDir, choose_sources, read_data_dir, trial_lists
+from svda.io.datadir import EMBEDDINGS, DataDir, choose_sources, kind_of, read_data_dir, trial_lists
 from svda.io.sound import Sound
 from svda.io.speech import count_speech
 from svda.io.trials import read_trials, require_both_kinds
@@ -70,9 +70,11 @@ def check_data(root: Path, mfcc: MfccOptions, options: AudioOptions) -> dict[str
     if not (lists := trial_lists(root / "test")):
         problems.append(f"{root}/test/trials is missing. Write one, with lines such as 'speaker utterance target'.")
     if others := [path.name for path in sorted(root.glob("test/trials*")) if path not in lists]:
-        log.warning("warning: only lists named trials or trials-NAME are scored, so not %s", examples(others))
+        log.warning(
+            "warning: one list is scored for each name such as trials or trials-NAME.csv, so not %s", examples(others)
+        )
     for path in lists:
-        problems.attempt(partial(_check_trials, path, sets, problems))
+        problems.attempt(partial(_check_trials, path, sets, "enroll" in sources, problems))
 
     if problems:
         *earlier, last = dict.fromkeys(problems)
@@ -82,6 +84,7 @@ def check_data(root: Path, mfcc: MfccOptions, options: AudioOptions) -> dict[str
             log.error("error: %s", problem)
         raise InputError(f"{root} has the {len(earlier) + 1} problems above. Correct them and run again.")
     _warn_of_overlap(sets)
+    sets.setdefault("enroll", sets["test"].each_alone())
     return sets
 
 
@@ -94,14 +97,15 @@ def owner(name: str, sets: Mapping[str, DataDir]) -> str | None:
 def _check_sources(root: Path, sources: Mapping[str, str], problems: Problems) -> None:
     used = set(sources.values()) - {""}
     listed = ", ".join(f"{name}/{source}" for name, source in sources.items() if source)
-    if len(used) > 1 and used.intersection(EMBEDDINGS):
+    is_mixed = len(set(map(kind_of, used))) > 1
+    if is_mixed and used.intersection(EMBEDDINGS):
         problems.append(f"{root}: only some sets have embeddings of one name ({listed}). Give them for every set.")
-    elif len(used) > 1:
+    elif is_mixed:
         log.warning(
             "warning: mixing %s. The results are wrong unless mfcc.conf is how those features were made", listed
         )
     elif used - {"wav.scp"}:
-        log.info("starting from %s, so no audio is read and mfcc.conf does not apply", *used)
+        log.info("starting from %s, so no audio is read and mfcc.conf does not apply", " and ".join(sorted(used)))
 
 
 def _check_contents(data: DataDir, mfcc: MfccOptions, options: AudioOptions, problems: Problems) -> dict[int, str]:
@@ -122,7 +126,9 @@ def _check_contents(data: DataDir, mfcc: MfccOptions, options: AudioOptions, pro
 
     def check_entry(key: str) -> None:
         if "embeddings" in data.tables:
-            widths.setdefault(len(tables.load(entry := data.tables["embeddings"][key], ndim=1)), entry.where)
+            if not (width := len(tables.load(entry := data.tables["embeddings"][key], ndim=1))):
+                raise InputError(f"{entry.where} is an empty vector. Make it again, or remove it.")
+            widths.setdefault(width, entry.where)
             return
         frames, width = tables.load(entry := data.tables["feats"][key], ndim=2).shape
         if frames:
@@ -147,18 +153,23 @@ def _check_contents(data: DataDir, mfcc: MfccOptions, options: AudioOptions, pro
     return widths
 
 
-def _check_trials(path: Path, sets: Mapping[str, DataDir], problems: Problems) -> None:
+def _check_trials(path: Path, sets: Mapping[str, DataDir], has_enroll: bool, problems: Problems) -> None:
     trials = read_trials(str(path))
-    sides = (("enroll", "model", trials.model_keys, trials.models), ("test", "test", trials.test_keys, trials.tests))
-    for name, side, keys, used in sides:
-        if name in sets and sets[name].utt2spk:
-            known = set(sets[name].utt2spk.values() if side == "model" else sets[name].utt2spk)
-            if unknown := [place for place, key in enumerate(keys) if key not in known]:
-                what = "speaker in enroll/utt2spk" if side == "model" else "utterance of the test set"
-                problems.append(
-                    f"{path}: {np.isin(used, unknown).sum()} trials have an unknown {side}, which is no {what}: "
-                    f"{examples([keys[place] for place in unknown])}. Add them, or remove the trials."
-                )
+    enrolled, tested = (sets[name].utt2spk if name in sets else {} for name in ("enroll", "test"))
+    models: tuple[Container[str], str] = (
+        (set(enrolled.values()), "speaker in enroll/utt2spk")
+        if has_enroll
+        else (tested, "utterance of the test set, as it must be without enroll/")
+    )
+    for side, keys, used, (known, what) in (
+        ("model", trials.model_keys, trials.models, models),
+        ("test", trials.test_keys, trials.tests, (tested, "utterance of the test set")),
+    ):
+        if known and (unknown := [place for place, key in enumerate(keys) if key not in known]):
+            problems.append(
+                f"{path}: {np.isin(used, unknown).sum()} trials have an unknown {side}, which is no {what}: "
+                f"{examples([keys[place] for place in unknown])}. Add them, or remove the trials."
+            )
     if len(trials.values):
         require_both_kinds(trials.values, str(path))
 
