@@ -4,8 +4,8 @@ import runpy
 from collections.abc import Iterable
 
 from svda import RECIPE, cli
+from svda.experiment.options import RunOptions
 from svda.jobs import JobOptions
-from svda.recipe.settings import RunOptions
 
 
 def table(rows: Iterable[tuple[str, str]]) -> str:

@@ -4,4 +4,4 @@
 
 [ -n "$sets" ] || exit 0
 
-refresh ubm bin/train-ubm --conf=ubm --jobs "$(feats train)" "$(vad train)" "$exp/ubm/final.ubm"
+refresh ubm bin/train-ubm --conf=ubm --jobs scp:@feats/train scp:@vad/train @ubm

@@ -4,6 +4,7 @@
 
 [ -n "$sets" ] || exit 0
 
-align train
-refresh extractor bin/train-tv --conf=tv --jobs --alignments="scp:$exp/alignments/train.scp" \
-  "$exp/ubm/final.ubm" "$(feats train)" "$(vad train)" "$exp/extractor/final.ie"
+refresh alignments-train bin/align-frames --conf=align --jobs \
+  @ubm scp:@feats/train scp:@vad/train ark,scp:@alignments/train
+refresh extractor bin/train-tv --conf=tv --jobs --alignments=scp:@alignments/train \
+  @ubm scp:@feats/train scp:@vad/train @extractor

@@ -6,12 +6,9 @@
 - `**further` receives the groups that another group's values bring with them; see `Options.further`.
 """
 
-import contextlib
 import dataclasses
 import inspect
 import logging
-import os
-import signal
 import sys
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,10 +16,12 @@ from pathlib import Path
 from typing import Any
 
 from svda import conf
+from svda.conf import Setting
 from svda.errors import InputError
 from svda.io import files
 from svda.jobs import JobOptions, Jobs
 from svda.kernels import cores
+from svda.messages import reporting
 from svda.options import Options, flag, spell
 
 log = logging.getLogger("svda")
@@ -37,12 +36,17 @@ def run(main: Callable[..., None]) -> None:
 
 
 def call(main: Callable[..., None], arguments: Sequence[str]) -> None:
-    groups = option_groups(main, arguments)
-    fields = _fields(groups)
+    fields = _fields(option_groups(main, conf.parse(arguments)[0]))
     settings, positional = conf.parse(arguments, [name for name, field in fields.items() if field.type is bool])
     if "help" in settings:
-        print(help_text(main, arguments))
-        return
+        print(help_text(main, settings))
+    else:
+        execute(main, settings, positional)
+
+
+def execute(main: Callable[..., None], settings: dict[str, Setting], positional: Sequence[str]) -> None:
+    groups = option_groups(main, settings)
+    fields = _fields(groups)
     settings.pop("print_args", None)  # every Kaldi program takes it
     conf.refuse_unknown(settings, fields)
     values: dict[str, Any] = {name: conf.build(group, settings) for name, group in groups.items()}
@@ -59,44 +63,12 @@ def call(main: Callable[..., None], arguments: Sequence[str]) -> None:
         main(*positional, **values)
 
 
-@contextlib.contextmanager
-def reporting(name: str) -> Iterator[None]:
-    """Log to stderr, and end on any fault that is not a bug with one line and no traceback."""
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter(f"{name}: %(message)s"))
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(ending) is signal.SIG_DFL:
-            signal.signal(ending, signal.default_int_handler)
-    try:
-        yield
-        sys.stdout.flush()
-        return
-    except InputError as error:
-        log.error("error: %s", error)
-    except BrokenPipeError:
-        log.error("error: the reader of the output stopped early.")
-    except OSError as error:
-        log.error("error: %s", files.explain(error))
-    except MemoryError:
-        log.error("error: out of memory. Use a smaller model or a lower --nj.")
-    except KeyboardInterrupt:
-        log.error("interrupted. The same command carries on.")
-        files.remove_scratch()
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        os.kill(os.getpid(), signal.SIGINT)  # tells a calling shell to stop too
-    files.remove_scratch()
-    os._exit(1)  # without waiting for threads that are busy with other blocks
-
-
-def option_groups(main: Callable[..., None], arguments: Sequence[str] = ()) -> dict[str, type[Options]]:
-    """Return the groups of options that a tool takes when it is given these arguments."""
+def option_groups(main: Callable[..., None], settings: Mapping[str, Setting] = {}) -> dict[str, type[Options]]:
+    """Return the groups of options that a tool takes when it is given these ones."""
     parameters = inspect.signature(main).parameters.values()
     kinds = {p.name: p.annotation for p in parameters if p.annotation is not str and p.kind is not p.VAR_KEYWORD}
     groups = {name: JobOptions if kind is Jobs else kind for name, kind in kinds.items()}
     if any(p.kind is p.VAR_KEYWORD for p in parameters):
-        settings, _ = conf.parse(arguments)
         for group in list(groups.values()):
             groups |= conf.build(group, settings).further()
     return groups
@@ -110,9 +82,9 @@ def describe(groups: Mapping[str, type[Options]]) -> Iterator[tuple[str, str]]:
         yield f"{flag(field.name)}={spell(field.default)}", text
 
 
-def help_text(main: Callable[..., None], arguments: Sequence[str] = ()) -> str:
+def help_text(main: Callable[..., None], settings: Mapping[str, Setting] = {}) -> str:
     rows = [
-        *describe(option_groups(main, arguments)),
+        *describe(option_groups(main, settings)),
         ("--config=FILE", "Read options from FILE, one per line; may be repeated"),
     ]
     return f"usage: {_usage(main)}\n\n{(main.__globals__['__doc__'] or '').strip()}\n\n{option_table(rows)}"

@@ -27,6 +27,8 @@ from support import (
     write_conf,
 )
 
+from svda.backend import projections
+
 DEFAULT = "svda-weighted-ovo/scores/trials.full"
 
 
@@ -107,9 +109,9 @@ def test_the_whole_comparison(exp, tiny_conf):
 
     rows = results(exp)
     table = {(r["system"], r["duration"]): r for r in reversed(rows)}
-    assert len(table) == 12 and {(r["gender"], r["setting"], r["trials"]) for r in table.values()} == {
-        ("pooled", "configured", "trials")
-    }
+    assert len(table) == 2 * len(projections.systems()) and {
+        (r["gender"], r["setting"], r["trials"]) for r in table.values()
+    } == {("pooled", "configured", "trials")}
     assert {r["gender"] for r in rows} == {"pooled", "male", "female"} and {r["trials"] for r in rows} == {
         "trials",
         "trials-half",
@@ -124,7 +126,7 @@ def test_the_whole_comparison(exp, tiny_conf):
     assert float(row["eer_diff"]) == pytest.approx(float(row["eer"]) - float(reduced["lda"]["eer"]), abs=2e-4)
     assert float(row["eer_diff_low"]) < float(row["eer_diff_high"]) and row["speakers"] == "12"
     assert float(row["min_dcf_paper"]) == pytest.approx(float(row["min_dcf"]) / 10, abs=1e-4)
-    assert "distinguishable from zero" in done.stdout
+    assert "two thirds of the dimensions" in done.stdout
 
     page = (exp / "report.html").read_text()
     assert "<script" not in page and "&lt;script&gt;" in page and not re.search(r'(src|href)="(?!data:)', page)

@@ -13,7 +13,7 @@ import numpy as np
 import soundfile
 
 from svda import fingerprints
-from svda.deploy.pack import MANIFEST, read_manifest
+from svda.deploy.manifest import MANIFEST, read_manifest
 from svda.deploy.part import Part
 from svda.errors import InputError
 from svda.io import files
@@ -24,6 +24,8 @@ from svda.maths.projection import Labelled
 from svda.options import Options, option
 
 log = logging.getLogger(__name__)
+
+SAME_RECORDING = 0.99  # a cosine that copies of one recording reach, and two recordings do not
 
 # A file, or samples and their rate. Samples are int16, or floats between -1 and 1.
 Audio = str | os.PathLike[str] | tuple[np.ndarray, int]
@@ -80,6 +82,8 @@ class Model:
             calibration = np.asarray_chkfinite(manifest["calibration"], float).reshape(len(parts) + 1)
             if manifest["corpus"] == "synthetic":
                 log.warning("warning: %s was trained on SYNTHETIC voices, and says nothing about real ones", folder)
+            if manifest.get("caveat"):
+                log.warning("warning: %s: %s", folder, manifest["caveat"])
             identity = fingerprints.of_text(repr((manifest["sha1"], manifest["parts"])))
             return Model(parts, calibration, identity, options)
         except (ValueError, KeyError, TypeError, AttributeError):
@@ -89,7 +93,15 @@ class Model:
         """Return the voice in these recordings. Passing an earlier voice adds to it."""
         if not recordings:
             raise InputError("a voice needs at least one recording.")
-        return Voice(self.identity, tuple(map(np.vstack, zip(*(self._voice(item).ivectors for item in recordings)))))
+        vectors = [np.vstack(rows) for rows in zip(*(self._voice(item).ivectors for item in recordings))]
+        distinct = _first_of_each(vectors[0])
+        if repeats := len(vectors[0]) - len(distinct):
+            log.info("%d recordings repeat ones that this voice has, and count once", repeats)
+        return Voice(self.identity, tuple(rows[distinct] for rows in vectors))
+
+    def embed(self, audio: Audio) -> np.ndarray:
+        """Return a recording's vector, before any projection. A fusion's parts are joined end to end."""
+        return np.concatenate([rows[0] for rows in self._voice(audio).ivectors])
 
     def verify(self, speaker: Audio | Voice, test: Audio | Voice, point: CostOptions = OperatingPoint()) -> Decision:
         (scores,) = self._scores([self._voice(speaker)], self._voice(test))
@@ -120,6 +132,8 @@ class Model:
         if isinstance(source, Voice):
             if source.model != self.identity:
                 raise InputError("the speakers were enrolled with another model. Use that one, or enrol them again.")
+            if [rows.shape[1] for rows in source.ivectors] != [part.embedder.dim for part in self.parts]:
+                raise InputError("the enrolled speakers are damaged: their vectors do not fit. Enrol them again.")
             return source
         ivectors = []
         for part in self.parts:
@@ -132,6 +146,12 @@ class Model:
                     )
             ivectors.append(ivector[None])
         return Voice(self.identity, tuple(ivectors))
+
+
+def _first_of_each(vectors: np.ndarray) -> np.ndarray:
+    """Return the rows that repeat no earlier one. A recording heard again is no new evidence."""
+    units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    return np.flatnonzero(~np.tril(units @ units.T > SAME_RECORDING, k=-1).any(axis=1))
 
 
 @contextlib.contextmanager

@@ -1,19 +1,21 @@
-"""The model folder: model.json, and for each part its final.ubm, final.ie, transform.mat, plda and any cohort.mat."""
+"""Packing one system of an experiment into a model folder."""
 
-import contextlib
 import csv
 import dataclasses
-import json
 import logging
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from svda import conf, embedders, fingerprints
+from svda import conf, embedders
+from svda.deploy.manifest import Calibration, write_manifest
 from svda.errors import InputError
-from svda.io import files, models
+from svda.experiment import flaws
+from svda.experiment.freshness import why_outdated
+from svda.experiment.layout import Experiment, unfused
+from svda.io import models
 from svda.io.codec import Writer
 from svda.io.lineage import Lineage
 from svda.io.trials import read_scores, read_trials
@@ -21,82 +23,55 @@ from svda.io.vectors import CohortOptions, read_cohort
 from svda.maths.bootstrap import FEWEST
 from svda.maths.calibration import CalibrationOptions, train_calibration
 from svda.maths.scoring import ScoreOptions
-from svda.options import spell
-from svda.recipe.stamps import Stamps, as_settings
+from svda.options import Options, option, spell
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
-MANIFEST = "model.json"
+FEWEST_SOUND = 20  # trials of each kind, if flawed ones are to be left out
 
 
-def pack(exp: Path, system: str, folder: Path) -> None:
+@dataclass(frozen=True)
+class PackOptions(Options):
+    system: str = option("", "The system to pack; by default the first in results.tsv")
+    trust_trials: bool = option(False, "Calibrate on trials that share a recording or a training speaker")
+
+
+def pack(exp: Experiment, options: PackOptions, folder: Path) -> None:
     """Fill `folder` with a system of a finished experiment; by default the first in its results."""
-    row = _result(exp, system)
-    system, parts = row["system"], _options_of(exp, "results")["parts"]
-    sources = {part: exp / "parts" / part for part in parts.split(",")} if parts else {"system": exp}
-    options = {
-        name: _pack_part(source, system.removeprefix("fused-"), row["trials"], folder / name)
-        for name, source in sources.items()
-    }
-    if row["calibrated"] == "true":
-        calibration, origin = (
-            models.read_calibration(str(exp / system / "calibration"), len(sources)),
-            "held-out speakers",
-        )
+    row = _result(exp, options.system)
+    system, parts = row["system"], dict(zip(exp.settings.run.fuse or ["system"], exp.parts()))
+    _require_unchanged(exp, exp.scores(system, row["trials"]))
+    for part in parts.values() if exp.settings.run.fuse else ():
+        _require_unchanged(part, part.raw_scores(unfused(system), row["trials"]))
+    packed = {name: _pack_part(part, unfused(system), folder / name) for name, part in parts.items()}
+    if exp.settings.run.calibrate:
+        calibration = _from_held_out(exp, system)
     else:
-        calibration, origin = _calibrate(exp, row), "the experiment's trials"
-    if calibration[:-1].max() <= 0:
-        raise InputError(f"{system} does no better than chance on {origin}. Train it on more speech.")
+        calibration = _from_trials(exp, system, row["trials"], options.trust_trials)
+    if calibration.weights[:-1].max() <= 0:
+        raise InputError(f"{system} does no better than chance on {calibration.origin}. Train it on more speech.")
     if int(row["speakers"]) < FEWEST or float(row["eer"]) > 30:
         log.warning(
-            "warning: with an EER of %s %% on %s speakers, its decisions are not to be trusted. Add speakers",
-            *(row["eer"], row["speakers"]),
+            "warning: with an EER of %.1f %% on %s speakers, its decisions are not to be trusted. Add speakers",
+            *(float(row["eer"]), row["speakers"]),
         )
-    contents = sorted(str(path.relative_to(folder)) for path in folder.glob("*/*"))
-    manifest = {
-        "format": FORMAT,
-        "system": system,
-        "corpus": row["corpus"],
-        "parts": options,
-        "calibration": calibration.tolist(),
-        "calibrated_on": origin,
-        "sha1": {name: fingerprints.by_content(str(folder / name)) for name in contents},
-    }
-    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
-    log.info("packed %s, with an EER of %s %% on %s; calibrated on %s", system, row["eer"], row["corpus"], origin)
+    write_manifest(folder, system, row["corpus"], packed, calibration)
+    log.info(
+        "packed %s, with an EER of %.1f %% on %s; calibrated on %s",
+        *(system, float(row["eer"]), row["corpus"], calibration.origin),
+    )
 
 
-def refuse_to_replace_others(folder: Path) -> None:
-    """Packing replaces the whole folder, where people also keep enrolments and notes."""
-    own = {files.MARK, MANIFEST}
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        own.update(json.loads((folder / MANIFEST).read_bytes())["sha1"])
-    found = (str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir())
-    if other := next((name for name in found if name not in own), None):
-        raise InputError(f"{folder} holds something other than a packed model: {other}. Move it, or write elsewhere.")
-
-
-def read_manifest(folder: Path) -> dict[str, Any]:
-    """Read model.json, and check that the files are the ones it lists."""
-    path = folder / MANIFEST
-    if not path.is_file():
-        raise InputError(f"{folder} is not a packed model: it has no {MANIFEST}. Make one with: svda pack EXP MODEL")
-    manifest = json.loads(path.read_bytes())
-    if manifest["format"] > FORMAT:
-        raise InputError(f"{folder} comes from a later release of svda. Upgrade to read it.")
-    for name, digest in manifest["sha1"].items():
-        if not (folder / name).is_file() or fingerprints.by_content(str(folder / name)) != digest:
-            raise InputError(f"{folder / name} is missing, damaged or from another model. Copy or pack it again.")
-    return manifest
-
-
-def _result(exp: Path, system: str) -> dict[str, str]:
-    if not (table := exp / "results.tsv").is_file():
-        raise InputError(f"{exp} is not a finished experiment: it has no results.tsv. Run run.sh to the end first.")
+def _result(exp: Experiment, system: str) -> dict[str, str]:
+    if not (table := exp.results()).is_file():
+        raise InputError(
+            f"{exp.root} is not a finished experiment: it has no {table.name}. Run run.sh to the end first."
+        )
     rows = list(csv.DictReader(table.read_text(encoding="utf-8").splitlines(), delimiter="\t"))
     if not rows:
-        raise InputError(f"{exp} has no labelled trials to judge and calibrate a model by. Add some, and run again.")
+        raise InputError(
+            f"{exp.root} has no labelled trials to judge and calibrate a model by. Add some, and run again."
+        )
     if chosen := [row for row in rows if system in ("", row["system"])]:
         return chosen[0]
     raise InputError(
@@ -104,42 +79,64 @@ def _result(exp: Path, system: str) -> dict[str, str]:
     )
 
 
-def _options_of(exp: Path, *commands: str) -> dict[str, str]:
-    stamps = Stamps(str(exp)).options()
-    if not all(name in stamps for name in commands):
-        raise InputError(f"the last run of {exp} did not finish. Run run.sh to the end first.")
-    return {option: value for name in commands for option, value in stamps[name].items()}
+def _require_unchanged(exp: Experiment, scores: Path) -> None:
+    """The calibration holds only for the very models that made these scores."""
+    if reason := why_outdated(exp, scores):
+        raise InputError(f"the results of {exp.root} are out of date, as {reason}. Run run.sh again, and then pack.")
 
 
-def _calibrate(exp: Path, row: dict[str, str]) -> np.ndarray:
+def _from_held_out(exp: Experiment, system: str) -> Calibration:
+    trials = read_trials(str(exp.held_out_trials()))
+    if shared := int(flaws.of_held_out(exp.parts()[0], trials).same_recording.sum()):
+        raise InputError(
+            f"{shared} calibration trials pair two parts of one recording. Run run.sh again, and then pack."
+        )
+    return Calibration(models.read_calibration(str(exp.calibration(system)), len(exp.parts())), "held-out speakers")
+
+
+def _from_trials(exp: Experiment, system: str, name: str, trust: bool) -> Calibration:
     """The trials' speakers are new to the model, as its users will be, and nothing is evaluated after this."""
-    trials = read_trials(str(exp / "data/test" / row["trials"]))
-    scores = read_scores(str(exp / row["scores"]), trials)
-    return train_calibration(scores[scores != 0, None], trials.values[scores != 0], CalibrationOptions())
+    trials = read_trials(str(exp.data("test", name)))
+    scores = read_scores(str(exp.scores(system, name)), trials)
+    found = flaws.of_trials(exp, trials)
+    usable, origin, caveat = ~(found.same_recording | found.trained_on), "the experiment's trials", ""
+    if flawed := ", and ".join(flaws.in_words(*(int(marks.sum()) for marks in found))):
+        if min(np.count_nonzero(trials.values[usable]), np.count_nonzero(~trials.values[usable])) >= FEWEST_SOUND:
+            log.info("%s; calibrating on the other %d trials", flawed, usable.sum())
+        elif trust:
+            usable, caveat = np.ones_like(usable), f"it was calibrated on flawed trials: {flawed}"
+            log.warning("warning: %s", caveat)
+        else:
+            raise InputError(
+                f"{exp.root} has too few honest trials to calibrate on: {flawed}. Such a model would reject true "
+                "speakers. Add second recordings of new speakers, or give --trust-trials."
+            )
+    if exp.settings.format == 1:
+        usable &= scores != 0  # its mark for a trial without speech
+    weights = train_calibration(scores[usable, None], trials.values[usable], CalibrationOptions())
+    return Calibration(weights, origin, caveat)
 
 
-def _pack_part(exp: Path, system: str, trials: str, folder: Path) -> dict[str, str]:
+def _pack_part(exp: Experiment, system: str, folder: Path) -> dict[str, str]:
     """Copy one experiment's models, and return every option that they were run with."""
-    if not (exp / "data/test/wav.scp").exists():
-        raise InputError(f"{exp} began from features or embeddings, so it cannot read audio. Train one from wav.scp.")
+    if not exp.has("test", "wav.scp"):
+        raise InputError(
+            f"{exp.root} began from features or embeddings, so it cannot read audio. Train one from wav.scp."
+        )
     folder.mkdir()
-    plda = "adapted-plda" if (exp / "data/adapt").is_dir() else "plda"
-    for source in (f"{system}/transform.mat", f"{system}/{plda}"):
+    for source, name in ((exp.transform(system), "transform.mat"), (exp.plda(system), "plda")):
         for ending in ("", ".json"):
-            shutil.copyfile(exp / f"{source}{ending}", folder / f"{Path(source).name.removeprefix('adapted-')}{ending}")
+            shutil.copyfile(f"{source}{ending}", folder / f"{name}{ending}")
 
-    given = _options_of(exp, "features-test", "alignments-test", f"{system}-{trials}.full")
     # The ark, since a moved experiment's scp points to its old place until the next run.
-    given["cohort"] = f"ark:{exp}/ivectors/{Path(given['cohort']).stem}.ark"
-    given["cohort_list"] = given["cohort_list"].replace("{exp}", str(exp))
-    settings = as_settings(given)
-    cohort = read_cohort(conf.build(CohortOptions, settings), conf.build(ScoreOptions, settings), Lineage())
-    if cohort is not None:
+    given = {"cohort": f"ark:{exp.vectors('backend').with_suffix('.ark')}", "cohort_list": str(exp.backend_speakers())}
+    settings = {name: conf.Setting(value, "") for name, value in (exp.scoring(system) | given).items()}
+    scoring = conf.build(ScoreOptions, settings)
+    if (cohort := read_cohort(conf.build(CohortOptions, settings), scoring, Lineage())) is not None:
         with (folder / "cohort.mat").open("wb") as stream:
             writer = Writer(stream, binary=True)
             writer.begin()
             writer.array(cohort)
-    trained = {"ubm": exp / "ubm/final.ubm", "extractor": exp / "extractor/final.ie"}
-    options = embedders.save(embedders.KINDS["ivector"].build(trained, given), folder)
-    scoring = dataclasses.asdict(conf.build(ScoreOptions, settings))
-    return options | {name: spell(value) for name, value in scoring.items()}
+    kind, trained, options = exp.embedder()
+    saved = embedders.save(embedders.KINDS[kind].build(trained, options), folder)
+    return saved | {name: spell(value) for name, value in dataclasses.asdict(scoring).items()}

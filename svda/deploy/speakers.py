@@ -1,9 +1,12 @@
 """Enrolled speakers in one JSON file."""
 
+import contextlib
 import json
 import os
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,28 +16,43 @@ from svda.io import files
 
 FORMAT = 1
 
+_writing = threading.Lock()  # the file's own lock keeps other processes out
+
 
 def load_speakers(path: str | os.PathLike[str]) -> dict[str, Voice]:
     try:
         record = json.loads(Path(path).read_bytes())
         if record["format"] > FORMAT:
             raise InputError(f"{path} comes from a later release of svda. Upgrade to read it.")
-        return {
-            name: Voice(voice["model"], tuple(np.asarray_chkfinite(rows, np.float32) for rows in voice["ivectors"]))
-            for name, voice in record["speakers"].items()
-        }
+        return {name: _decode(voice) for name, voice in record["speakers"].items()}
     except OSError as error:
         raise InputError(files.explain(error)) from None
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
         raise InputError(f"{path} is damaged, or is not a file of enrolled speakers. Check the arguments.") from None
 
 
 def save_speakers(path: str | os.PathLike[str], speakers: Mapping[str, Voice]) -> None:
-    with files.create(Path(path)) as stream:
-        stream.write(encode_speakers(speakers))
+    with _writing, files.create(Path(path), private=True, wait=True) as stream:
+        stream.write(_encode(speakers))
 
 
-def encode_speakers(speakers: Mapping[str, Voice]) -> bytes:
+@contextlib.contextmanager
+def changing_speakers(path: str | os.PathLike[str]) -> Iterator[dict[str, Voice]]:
+    """Yield the file's speakers, and save them afterwards. Other writers wait their turn, so no change is lost."""
+    with _writing, files.create(Path(path), private=True, wait=True) as stream:
+        speakers = load_speakers(path) if os.path.isfile(path) else {}
+        yield speakers
+        stream.write(_encode(speakers))
+
+
+def _decode(voice: Mapping[str, Any]) -> Voice:
+    parts = tuple(np.asarray_chkfinite(rows, np.float32) for rows in voice["ivectors"])
+    if len({len(rows) for rows in parts}) != 1 or not all(rows.ndim == 2 and rows.any(axis=1).all() for rows in parts):
+        raise ValueError
+    return Voice(voice["model"], parts)
+
+
+def _encode(speakers: Mapping[str, Voice]) -> bytes:
     voices = {
         name: {"model": v.model, "ivectors": [rows.tolist() for rows in v.ivectors]} for name, v in speakers.items()
     }

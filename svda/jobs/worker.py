@@ -7,6 +7,7 @@ from svda import cli
 from svda.errors import InputError
 from svda.jobs import store
 from svda.kernels import cores
+from svda.messages import reporting
 
 
 def work(folder: Path, threads: int, job: str) -> None:
@@ -21,5 +22,5 @@ def work(folder: Path, threads: int, job: str) -> None:
 
 
 if __name__ == "__main__":
-    with cli.reporting(f"job {sys.argv[3]}"):
+    with reporting(f"job {sys.argv[3]}"):
         work(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3])

@@ -1,24 +1,28 @@
-"""The report's figures, sized for one column of a paper and readable in grey."""
+"""The figures of a comparison, sized for one column of a paper and readable in grey."""
 
 import io
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from svda.io import audio, tables
-from svda.maths.mfcc import MfccOptions
-from svda.report.experiment import Experiment
+from svda.maths.metrics import CostOptions
+from svda.report.comparison import Comparison
 from svda.report.results import Result
+from svda.report.tables import caveat
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
-_COLOURS = ("#000000", "#D55E00", "#0072B2", "#009E73", "#999999", "#CC79A7", "#E69F00")
-_DASHES = ("-", "--", "-.", ":", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)), (0, (1, 2)))
-_ORDER = ("lda", "svda-weighted-ovo", "svda-ovo", "svda-ovr", "none", "nda")
+Drawing = tuple[str, str, "Figure"]  # a name, a caption and the figure
+Styles = Mapping[str, Mapping[str, Any]]
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers. Their number and the dashes' share no factor.
+COLOURS = ("#000000", "#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#888888")
+_DASHES = ("-", "--", "-.", ":", (0, (6, 1)), (0, (3, 1, 1, 1, 1, 1)), (0, (2, 3)))
+_PERCENTS = (0.0001, 0.001, 0.01, 0.1, 0.5, 1, 2, 5, 10, 20, 40, 60, 80, 90, 95, 99, 99.9)
 _STYLE: Any = {
     "font.size": 8,
     "pdf.fonttype": 42,
@@ -35,13 +39,13 @@ class Plot(NamedTuple):
     pdf: bytes
 
 
-def draw_all(experiment: Experiment, results: Sequence[Result]) -> list[Plot]:
+def render(comparison: Comparison, drawings: Iterable[Drawing]) -> list[Plot]:
     import matplotlib
 
     plots = []
     with matplotlib.rc_context(_STYLE):
-        for name, caption, figure in _figures(experiment, results):
-            if experiment.corpus == "synthetic":
+        for name, caption, figure in drawings:
+            if comparison.is_synthetic:
                 figure.suptitle("Synthetic voices", fontsize=8)
             png, pdf = io.BytesIO(), io.BytesIO()
             figure.savefig(png, format="png", dpi=200, pil_kwargs={"compress_level": 3})
@@ -51,118 +55,106 @@ def draw_all(experiment: Experiment, results: Sequence[Result]) -> list[Plot]:
     return plots
 
 
-def _figures(experiment: Experiment, results: Sequence[Result]) -> Iterator[tuple[str, str, "Figure"]]:
+def of_results(comparison: Comparison, results: Sequence[Result], costs: CostOptions) -> Iterator[Drawing]:
     pooled = [r for r in results if r.condition.gender == "pooled" and r.scoring.setting == "configured"]
+    lines = styles([comparison.baseline, *(result.scoring.system for result in pooled)])
     for trials in dict.fromkeys(result.condition.trials for result in pooled):
         listed = [result for result in pooled if result.condition.trials == trials]
-        full = [result for result in listed if result.scoring.duration == "full"]
-        suffix = trials.removeprefix("trials")
-        yield f"det{suffix}", f"DET curves on probit axes: {trials}, full-length tests.", _det(full)
+        full = [result for result in listed if result.is_main]
+        suffix = trials.removeprefix("trials") if len(comparison.lists) > 1 else ""
+        marks = "A circle marks each system's EER, and a square the operating point of its minDCF."
+        yield f"det{suffix}", f"DET curves on probit axes: {trials}. {marks}", _det(full, lines, costs)
         if len(listed) > len(full):
-            yield f"duration{suffix}", f"EER against the seconds of speech in a test: {trials}.", _duration(listed)
-        yield f"scores{suffix}", f"Scores of targets and nontargets: {trials}, full-length tests.", _histograms(full)
-    yield "likelihood", "Log-likelihood before each EM iteration.", _likelihoods(experiment)
-    if experiment.has_frames:
-        yield "vad", "The start of one test utterance. The bar marks the frames kept as speech.", _speech(experiment)
+            yield (
+                f"duration{suffix}",
+                f"EER against the seconds of speech in a test: {trials}.",
+                _duration(listed, lines),
+            )
+        yield f"scores{suffix}", f"Scores of targets and nontargets: {trials}.", _histograms(full)
 
 
-def _canvas(width: float, height: float, *grid: int, **sharing: Any) -> tuple["Figure", Any]:
+def canvas(width: float, height: float, *grid: int, **sharing: Any) -> tuple["Figure", Any]:
     from matplotlib.figure import Figure
 
     figure = Figure((width, height), layout="constrained")
     return figure, figure.subplots(*grid, squeeze=not grid, **sharing)
 
 
-def _line(system: str) -> dict[str, Any]:
-    place = _ORDER.index(kind) if (kind := system.removeprefix("fused-")) in _ORDER else -1
-    return {"color": _COLOURS[place], "linestyle": _DASHES[place], "label": system}
+def styles(systems: Iterable[str]) -> Styles:
+    looks = zip(dict.fromkeys(systems), itertools.cycle(COLOURS), itertools.cycle(_DASHES))
+    return {system: {"color": colour, "linestyle": dashes} for system, colour, dashes in looks}
 
 
-def _det(results: Sequence[Result]) -> "Figure":
+def add_legend(figure: "Figure", lines: Mapping[str, Any]) -> None:
+    """Name the lines below the axes, and make room for that."""
+    columns = 2 if max(map(len, lines)) < 22 else 1
+    figure.set_figheight(figure.get_figheight() + 0.17 * -(-len(lines) // columns))
+    figure.legend(lines.values(), lines, loc="outside lower center", ncols=columns, handlelength=3)
+
+
+def _det(results: Sequence[Result], lines: Styles, costs: CostOptions) -> "Figure":
     from scipy.special import ndtri
 
-    figure, axes = _canvas(3.4, 3.4)
+    figure, axes = canvas(3.4, 3.3)
+    condition, drawn, points = results[0].condition, {}, []
+    # A rate of zero has no place on these axes, so it is drawn as half a trial.
+    least = np.array([[0.5 / condition.nontargets], [0.5 / condition.targets]])
     for result in results:
-        misses, false_alarms = (ndtri(rates.clip(1e-9, 1 - 1e-9)) for rates in result.curve)
-        axes.plot(false_alarms, misses, **_line(result.scoring.system))
-    percents = [0.1, 0.5, 2, 5, 10, 20, 40, 60] + [80] * (max(result.eer for result in results) > 10)
-    ticks = [NormalDist().inv_cdf(percent / 100) for percent in percents]
-    axes.plot(ticks, ticks, color="0.8", linewidth=0.6, zorder=0)
-    axes.set_xticks(ticks, map(str, percents))
-    axes.set_yticks(ticks, map(str, percents))
-    limits = (ticks[0], ticks[-1])
-    axes.set(xlim=limits, ylim=limits, xlabel="False alarms (%)", ylabel="Misses (%)", aspect="equal")
+        style, (misses, false_alarms) = lines[result.scoring.system], result.curve
+        curve = ndtri(np.clip([false_alarms, misses], least, 1 - least))
+        (drawn[result.scoring.system],) = axes.plot(*curve, **style)
+        equal = ndtri(np.clip(result.eer.value / 100, least, 1 - least)).ravel()
+        cheapest = curve[:, np.argmin(np.dot(costs.weights, result.curve))]
+        for point, marker in ((equal, "o"), (cheapest, "s")):
+            axes.plot(*point, marker, color=style["color"], markersize=4, markerfacecolor="none")
+            points.append(point)
+
+    # Show the marked points, and the curves for some way past the EER.
+    low, high = np.subtract(np.min(points, axis=0), (0.3, 0.8)), np.add(np.max(points, axis=0), (0.9, 0.3))
+    for axis, start, stop in zip((axes.xaxis, axes.yaxis), low, high):
+        axis.set_ticks(*_ticks(start, stop))
+    axes.axline((0, 0), slope=1, color="0.8", linewidth=0.6, zorder=0)
+    axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel="False alarms (%)", ylabel="Misses (%)")
+    if caveat(condition):
+        axes.set_title("Flawed trials: these curves are too good", fontsize=8)
     axes.grid(color="0.92")
-    axes.legend(loc="upper right")
+    add_legend(figure, drawn)
     return figure
 
 
-def _duration(results: Sequence[Result]) -> "Figure":
-    figure, axes = _canvas(3.4, 2.8)
+def _ticks(start: float, stop: float) -> tuple[list[float], list[str]]:
+    """Return round percentages that lie far enough apart to be read."""
+    places: list[float] = []
+    names = []
+    for percent in _PERCENTS:
+        place = NormalDist().inv_cdf(percent / 100)
+        if start <= place <= stop and (not places or place - places[-1] > (stop - start) / 10):
+            places.append(place)
+            names.append(f"{percent:g}")
+    return places, names
+
+
+def _duration(results: Sequence[Result], lines: Styles) -> "Figure":
+    figure, axes = canvas(3.4, 2.6)
     order = sorted({result.scoring.duration for result in results}, key=lambda name: float(name.replace("full", "inf")))
+    drawn = {}
     for system in dict.fromkeys(result.scoring.system for result in results):
-        rates = {result.scoring.duration: result.eer for result in results if result.scoring.system == system}
-        axes.plot(order, [rates[duration] for duration in order], marker="o", markersize=2.5, **_line(system))
+        rates = {result.scoring.duration: result.eer.value for result in results if result.scoring.system == system}
+        (drawn[system],) = axes.plot(order, [rates[cut] for cut in order], marker="o", markersize=2.5, **lines[system])
     axes.set(xlabel="Speech in the test (s)", ylabel="EER (%)", ylim=(0, None))
     axes.grid(color="0.92")
-    axes.legend()
+    add_legend(figure, drawn)
     return figure
 
 
 def _histograms(results: Sequence[Result]) -> "Figure":
-    figure, grid = _canvas(3.4, max(2.2, 0.7 + 0.6 * len(results)), len(results), 1, sharex=True)
+    figure, grid = canvas(3.4, max(2.2, 0.6 + 0.7 * len(results)), len(results), 1)
     for (axes,), result in zip(grid, results):
         edges, targets, nontargets = result.histogram
         axes.stairs(nontargets, edges, fill=True, color="0.75", label="nontargets")
-        axes.stairs(targets, edges, color=_COLOURS[1], label="targets")
+        axes.stairs(targets, edges, color=COLOURS[1], label="targets")
         axes.text(0.02, 0.9, result.scoring.system, transform=axes.transAxes, verticalalignment="top")
         axes.set_yticks([])
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     grid[-1, 0].set_xlabel("Score")
-    return figure
-
-
-def _likelihoods(experiment: Experiment) -> "Figure":
-    panels = (
-        {"UBM, per frame": ["ubm/final.ubm"], "Extractor, per frame": ["extractor/final.ie"]}
-        if experiment.has_frames
-        else {}
-    )
-    panels["PLDA, per vector"] = [f"{system}/plda" for system in experiment.options.systems]
-    figure, (row,) = _canvas(max(3.4, 2.3 * len(panels)), 2.2, 1, len(panels))
-    for axes, (title, models) in zip(row, panels.items()):
-        for model in models:
-            values = experiment.notes(model).get("log_likelihoods", [])
-            style = _line(model.partition("/")[0]) if model.endswith("plda") else {"color": "black"}
-            axes.plot(range(1, len(values) + 1), values, marker="o", markersize=2.5, **style)
-        axes.set(title=title, xlabel="Iteration")
-        axes.locator_params(axis="x", integer=True)
-    row[-1].legend(fontsize=6)
-    return figure
-
-
-def _speech(experiment: Experiment) -> "Figure":
-    key = next((key for key, frames in experiment.test_speech.items() if frames), next(iter(experiment.test_speech)))
-    facts, folder = experiment.lineage.facts, experiment.path / "data/test"
-    vad = tables.load(tables.index(experiment.table("test", "vad"))[key], ndim=1)[: experiment.lineage.frames_in(8)]
-    times = np.arange(len(vad) + 1) * facts.get("frame_shift", 10) / 1000
-    figure, ((bar,), (axes,)) = _canvas(6.9, 2.2, 2, 1, sharex=True, height_ratios=(1, 10))
-    bar.stairs(vad, times, fill=True, color=_COLOURS[1])
-    bar.set_axis_off()
-    axes.set(xlabel="Time (s)")
-    if (folder / "wav.scp").exists() and len(vad) > 8:
-        cuts = str(folder / "segments") if (folder / "segments").exists() else ""
-        segment = next(segment for segment in audio.read_segments(f"scp:{folder}/wav.scp", cuts) if segment.key == key)
-        rate = facts["sample_frequency"]
-        front_end = MfccOptions(sample_frequency=rate, high_freq=facts["high_freq"])
-        with audio.open_recording(segment.recording) as sound:
-            signal = next(audio.samples(sound, segment, front_end, experiment.audio_options))[: int(times[-1] * rate)]
-        with np.errstate(divide="ignore"):
-            *_, image = axes.specgram(signal, NFFT=256, Fs=rate, noverlap=192, cmap="Greys")
-        image.set_clim(image.get_clim()[1] - 70, None)
-        axes.set(ylabel="Frequency (Hz)", xlim=(0, times[-1]))
-    elif len(vad):
-        mfcc = tables.load(tables.index(experiment.table("test", "feats"))[key], ndim=2)[: len(vad)]
-        axes.imshow(mfcc.T, aspect="auto", origin="lower", extent=(0, times[-1], 0, mfcc.shape[1]), cmap="Greys")
-        axes.set(ylabel="Coefficient")
     return figure

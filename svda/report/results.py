@@ -1,22 +1,19 @@
-"""The rows of results.tsv: error rates, and each system's paired difference from LDA."""
+"""Measuring a comparison: error rates, and each system's paired difference from the baseline."""
 
-import csv
-import io
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from svda import progress
-from svda.io.datadir import trial_lists
-from svda.io.trials import Trials, read_scores, read_trials
+from svda.io.trials import read_scores
 from svda.maths.bootstrap import Bootstrap, Interval
 from svda.maths.metrics import CostOptions, Roc, actual_dcf, cllr, eer, min_cllr, min_dcf, roc
-from svda.options import spell
-from svda.report.experiment import Experiment, Scoring
+from svda.report.comparison import Comparison, ReportOptions, Scoring, TrialList
 
+NO_SPEECH = 0.0  # the score of a trial without speech
 GENDERS = {"pooled": "", "male": "m", "female": "f"}
 
 
@@ -29,18 +26,23 @@ class Condition(NamedTuple):
     speakers: int
     targets: int
     nontargets: int
-    neutral: int
+    same_recording: int
+    trained_on: int
 
 
-class Difference(NamedTuple):
+class Estimate(NamedTuple):
     value: float
     interval: Interval | None
+
+    @property
+    def is_clear(self) -> bool:
+        """For a difference: whether it is distinguishable from zero."""
+        return bool(self.interval and self.interval.excludes_zero)
 
 
 class LlrQuality(NamedTuple):
     """How well the scores serve as log-likelihood ratios. The costs are normalised, at P_target 0.01."""
 
-    calibrated: bool
     cllr: float
     min_cllr: float
     act_dcf_01: float
@@ -53,114 +55,95 @@ class Result:
     scoring: Scoring
     condition: Condition
     scores: str
-    eer: float
-    min_dcf: float
+    eer: Estimate
+    min_dcf: Estimate
+    quality: LlrQuality
+    without_speech: int  # trials
     short_tests: int
     curve: Roc
     histogram: tuple[np.ndarray, ...]  # edges, and the densities of targets and nontargets
     replicates: np.ndarray
-    eer_interval: Interval | None
-    quality: LlrQuality
-    from_lda: list[Difference] = field(default_factory=list)  # of the EER, then of minDCF
+    differences: tuple[Estimate, ...] = ()  # from the baseline: of the EER, then of minDCF
 
     @property
-    def comparable(self) -> tuple[object, ...]:
-        """What a result shares with the LDA result that it is compared with."""
+    def group(self) -> tuple[Condition, str, str, str]:
+        """What a result shares with those that it is compared with."""
         scoring = self.scoring
         return self.condition, scoring.duration, scoring.setting, scoring.dim if scoring.setting == "sweep" else ""
 
+    @property
+    def is_main(self) -> bool:
+        return (self.condition.gender, self.scoring.duration, self.scoring.setting) == ("pooled", "full", "configured")
 
-def measure(experiment: Experiment, costs: CostOptions) -> list[Result]:
-    results = []
-    for path in trial_lists(experiment.path / "data/test"):
-        trials = read_trials(str(path))
-        if len(trials.values):
-            results += _measure_list(experiment, path, trials, costs)
+
+def measure(comparison: Comparison, options: ReportOptions) -> list[Result]:
+    """Return the results with the recommended system's first."""
+    results = [result for listed in comparison.lists for result in _measure_list(comparison, listed, options)]
+    main = [result for result in results if result.is_main and result.condition == results[0].condition]
+    better = [r for r in main if r.differences and r.differences[0].is_clear and r.differences[0].value < 0]
+    if comparison.recommends and better:
+        best = min(better, key=lambda result: result.eer.value)
+        results.sort(key=lambda result: result is not best)
     return results
 
 
-def _measure_list(experiment: Experiment, path: Path, trials: Trials, costs: CostOptions) -> list[Result]:
-    conditions, results = list(_conditions(experiment, path.name, trials)), []
-    speech = np.array([experiment.test_speech.get(key, 0) for key in trials.test_keys])
-    for scoring in progress.bar(list(experiment.scorings()), f"measuring {path.name}"):
-        name = f"{scoring.folder}/{path.name}.{scoring.duration}"
-        every = read_scores(str(experiment.path / name), trials)
-        needed = 0 if scoring.duration == "full" else experiment.lineage.frames_in(float(scoring.duration))
-        for condition, chosen, tests, bootstrap in conditions:
+def _measure_list(comparison: Comparison, listed: TrialList, options: ReportOptions) -> list[Result]:
+    conditions, results = list(_conditions(listed, options.replicates)), []
+    for scoring, path in progress.bar(list(listed.scores.items()), f"measuring {listed.name}"):
+        every, is_short = read_scores(str(path), listed.trials), listed.is_short(scoring.duration)
+        for condition, chosen, bootstrap in conditions:
             scores, labels = every[chosen], bootstrap.is_target
-            curve, replicates = roc(scores, labels), bootstrap.replicate(scores, costs)
-            edges = np.histogram_bin_edges(scores, 80)
-            histogram = (edges, *(np.histogram(scores[kind], edges, density=True)[0] for kind in (labels, ~labels)))
-            rates = float(eer(curve)), float(min_dcf(curve, costs))
-            short, interval = int(np.count_nonzero(speech[tests] < needed)), bootstrap.interval(replicates[0])
-            calibrated, usual = experiment.options.calibrated and scoring.setting == "configured", CostOptions(0.01)
-            decisions = (
-                actual_dcf(scores, labels, usual),
-                float(min_dcf(curve, usual)),
-                actual_dcf(scores, labels, costs),
-            )
-            quality = LlrQuality(calibrated, cllr(scores, labels), min_cllr(curve), *decisions)
+            curve, replicates = roc(scores, labels), bootstrap.replicate(scores, options)
             results.append(
-                Result(scoring, condition, name, *rates, short, curve, histogram, replicates, interval, quality)
+                Result(
+                    scoring,
+                    condition,
+                    scores=os.path.relpath(path, comparison.folder),
+                    eer=Estimate(float(eer(curve)), bootstrap.interval(replicates[0])),
+                    min_dcf=Estimate(float(min_dcf(curve, options)), bootstrap.interval(replicates[1])),
+                    quality=_quality(scores, labels, curve, options),
+                    without_speech=int(np.count_nonzero(scores == NO_SPEECH)),
+                    short_tests=int(is_short[np.unique(listed.trials.tests[chosen])].sum()) if is_short.any() else 0,
+                    curve=curve,
+                    histogram=_histogram(scores[scores != NO_SPEECH], labels[scores != NO_SPEECH]),
+                    replicates=replicates,
+                )
             )
 
-    bootstraps = {condition: bootstrap for condition, _, _, bootstrap in conditions}
-    lda = {result.comparable: result for result in results if result.scoring.system.removeprefix("fused-") == "lda"}
+    bootstraps = {condition: bootstrap for condition, _, bootstrap in conditions}
+    baselines = {result.group: result for result in results if result.scoring.system == comparison.baseline}
     for result in results:
-        if (base := lda.get(result.comparable, result)) is not result:
+        if (base := baselines.get(result.group, result)) is not result:
+            values = result.eer.value - base.eer.value, result.min_dcf.value - base.min_dcf.value
             intervals = map(bootstraps[result.condition].interval, result.replicates - base.replicates)
-            result.from_lda = list(map(Difference, (result.eer - base.eer, result.min_dcf - base.min_dcf), intervals))
+            result.differences = tuple(map(Estimate, values, intervals))
     # Pooled rows at the configured settings come first.
     return sorted(results, key=lambda r: (r.scoring.setting != "configured", list(GENDERS).index(r.condition.gender)))
 
 
-def _conditions(
-    experiment: Experiment, name: str, trials: Trials
-) -> Iterator[tuple[Condition, np.ndarray, np.ndarray, Bootstrap]]:
-    genders, speakers, neutral = experiment.genders(trials), experiment.speakers(trials), experiment.neutral(trials)
+def _conditions(listed: TrialList, replicates: int) -> Iterator[tuple[Condition, np.ndarray, Bootstrap]]:
+    trials = listed.trials
     for gender, letter in GENDERS.items():
-        chosen = genders == letter if letter else np.ones(len(genders), bool)
+        chosen = listed.genders == letter if letter else np.ones(len(listed.genders), bool)
         labels = trials.values[chosen]
         if labels.any() and not labels.all():
-            bootstrap = Bootstrap.of(labels, speakers[chosen], experiment.options.replicates)
-            counts = (
-                len(np.unique(trials.models[chosen])),
-                len(bootstrap.draws),
-                labels.sum(),
-                (~labels).sum(),
-                neutral[chosen].sum(),
-            )
-            yield Condition(name, gender, *map(int, counts)), chosen, np.unique(trials.tests[chosen]), bootstrap
+            bootstrap = Bootstrap.of(labels, listed.people[chosen], replicates)
+            counts = (len(np.unique(trials.models[chosen])), len(bootstrap.draws), labels.sum(), (~labels).sum())
+            flawed = (marks[chosen].sum() for marks in listed.flaws)
+            yield Condition(listed.name, gender, *map(int, (*counts, *flawed))), chosen, bootstrap
+
+
+def _quality(scores: np.ndarray, labels: np.ndarray, curve: Roc, costs: CostOptions) -> LlrQuality:
+    usual = CostOptions(0.01)
+    decisions = actual_dcf(scores, labels, usual), float(min_dcf(curve, usual)), actual_dcf(scores, labels, costs)
+    return LlrQuality(cllr(scores, labels), min_cllr(curve), *decisions)
+
+
+def _histogram(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, ...]:
+    edges = np.histogram_bin_edges(scores, 80)
+    return edges, *(np.histogram(scores[kind], edges)[0] / max(1, kind.sum()) for kind in (labels, ~labels))
 
 
 def paper_scale(normalised: float, costs: CostOptions) -> float:
     """The paper does not name its scale. Its figures fit 100 times the unnormalised cost, and no other usual one."""
     return 100 * normalised * costs.blind_cost
-
-
-COLUMNS = (
-    *("system", "duration", "eer", "min_dcf", "scores", "trials", "gender", "setting", "dim", "cost", "corpus"),
-    *("min_dcf_paper", "eer_low", "eer_high", "eer_diff", "eer_diff_low", "eer_diff_high"),
-    *("min_dcf_diff", "min_dcf_diff_low", "min_dcf_diff_high"),
-    *LlrQuality._fields,
-    *("targets", "nontargets", "speakers", "neutral_trials", "short_tests"),
-)
-
-
-def as_tsv(results: Sequence[Result], corpus: str, costs: CostOptions) -> str:
-    output = io.StringIO()
-    writer = csv.DictWriter(output, COLUMNS, delimiter="\t", lineterminator="\n", extrasaction="ignore")
-    writer.writeheader()
-    for result in results:
-        numbers = {"eer": result.eer, "min_dcf": result.min_dcf, "min_dcf_paper": paper_scale(result.min_dcf, costs)}
-        numbers |= result.quality._asdict()
-        numbers |= zip(("eer_low", "eer_high"), result.eer_interval or ())
-        for name, (value, interval) in zip(("eer_diff", "min_dcf_diff"), result.from_lda):
-            numbers |= zip((name, f"{name}_low", f"{name}_high"), (value, *(interval or ())))
-        counts = {"neutral_trials": result.condition.neutral, "short_tests": result.short_tests}
-        # A spreadsheet would run a name that starts like a formula.
-        texts = {"scores": result.scores, "corpus": corpus.replace("\t", " ").lstrip("=+-@") or "user data"}
-        rounded = {name: f"{value:.4f}" for name, value in numbers.items()}
-        texts["calibrated"] = spell(result.quality.calibrated)
-        writer.writerow(result.scoring._asdict() | result.condition._asdict() | counts | rounded | texts)
-    return output.getvalue()

@@ -1,0 +1,63 @@
+"""A packed model's folder: model.json, and a folder of model files for each part."""
+
+import contextlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from svda import fingerprints
+from svda.errors import InputError
+from svda.io import files
+
+FORMAT = 1
+MANIFEST = "model.json"
+
+
+class Calibration(NamedTuple):
+    weights: np.ndarray  # one for each part, and then the offset
+    origin: str
+    caveat: str = ""  # repeated whenever the model is loaded
+
+
+def write_manifest(
+    folder: Path, system: str, corpus: str, parts: Mapping[str, Mapping[str, str]], calibration: Calibration
+) -> None:
+    contents = sorted(str(path.relative_to(folder)) for path in folder.glob("*/*"))
+    manifest = {
+        "format": FORMAT,
+        "system": system,
+        "corpus": corpus,
+        "parts": parts,
+        "calibration": calibration.weights.tolist(),
+        "calibrated_on": calibration.origin,
+        "caveat": calibration.caveat,
+        "sha1": {name: fingerprints.by_content(str(folder / name)) for name in contents},
+    }
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+
+
+def refuse_to_replace_others(folder: Path) -> None:
+    """Packing replaces the whole folder, where people also keep enrolments and notes."""
+    own = {files.MARK, MANIFEST}
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        own.update(json.loads((folder / MANIFEST).read_bytes())["sha1"])
+    found = (str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir())
+    if other := next((name for name in found if name not in own), None):
+        raise InputError(f"{folder} holds something other than a packed model: {other}. Move it, or write elsewhere.")
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """Read model.json, and check that the files are the ones it lists."""
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise InputError(f"{folder} is not a packed model: it has no {MANIFEST}. Make one with: svda pack EXP MODEL")
+    manifest = json.loads(path.read_bytes())
+    if manifest["format"] > FORMAT:
+        raise InputError(f"{folder} comes from a later release of svda. Upgrade to read it.")
+    for name, digest in manifest["sha1"].items():
+        if not (folder / name).is_file() or fingerprints.by_content(str(folder / name)) != digest:
+            raise InputError(f"{folder / name} is missing, damaged or from another model. Copy or pack it again.")
+    return manifest

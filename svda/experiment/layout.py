@@ -1,0 +1,184 @@
+"""Every path in an experiment, named once. A step says `@plda/lda` for `Experiment.plda("lda")`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from svda.errors import InputError
+from svda.experiment import settings
+from svda.experiment.settings import Settings
+from svda.io import files
+from svda.options import spell
+
+SETS = ("train", "backend", "adapt", "test", "enroll")
+TABLE_FOLDERS = ("corpus", "data", "features", "alignments", "ivectors", "held-out-data")  # these hold scp files
+MODEL_FOLDERS = ("ubm", "extractor")
+RESULTS = ("results.tsv", "results.txt", "results.md", "results.tex", "report.html", "plots")
+
+
+@dataclass(frozen=True)
+class Experiment:
+    root: Path
+    settings: Settings
+
+    @staticmethod
+    def open(folder: str | Path) -> "Experiment":
+        if not (saved := settings.load(root := Path(folder).absolute())):
+            raise InputError(f"{folder} is not a finished experiment: it has no {settings.FILE}. Run run.sh first.")
+        return Experiment(root, saved)
+
+    # Stage 0
+
+    def source(self) -> Path:
+        """The data as it came, or as a corpus was prepared."""
+        return Path(self.settings.run.data or self.root / "corpus")
+
+    def downloads(self) -> Path:
+        return self.root / "downloads"
+
+    def data(self, *names: str) -> Path:
+        """The checked copy of the data, or a set or table in it."""
+        return self.root.joinpath("data", *names)
+
+    def has(self, name: str, table: str) -> bool:
+        return files.exists(self.data(name, table))
+
+    def owner(self, name: str) -> str:
+        """A set that is part of another, as the back end's often is of the training set, shares its files."""
+        return self.data(name, "part-of").read_text() if self.has(name, "part-of") else name
+
+    def sets_with(self, *tables: str) -> list[str]:
+        return [name for name in SETS if any(self.has(name, table) for table in tables)]
+
+    def segments(self, name: str) -> Path | str:
+        return self.data(name, "segments") if self.has(name, "segments") else ""
+
+    def backend_speakers(self) -> Path:
+        return self.data("backend", f"utt2spk.{self.settings.run.backend_gender}")
+
+    # Stages 1 to 4. Tables that came with the data are used as they are.
+
+    def feats(self, name: str) -> Path:
+        return self._given(name, "feats.scp") or self.features() / f"{self.owner(name)}.feats.scp"
+
+    def vad(self, name: str) -> Path:
+        return self._given(name, "vad.scp") or self.features() / f"{self.owner(name)}.vad.scp"
+
+    def features(self) -> Path:
+        return self.root / "features"
+
+    def ubm(self) -> Path:
+        return self.root / "ubm/final.ubm"
+
+    def alignments(self, name: str) -> Path:
+        return self.root / f"alignments/{name}.scp"
+
+    def extractor(self) -> Path:
+        return self.root / "extractor/final.ie"
+
+    def vectors(self, name: str, duration: str = "full") -> Path:
+        cut = "" if duration == "full" else f"-{duration}s"
+        return self._given(name, "embeddings.scp") or self.root / f"ivectors/{self.owner(name)}{cut}.scp"
+
+    def trains_ivectors(self) -> bool:
+        return not self.has("test", "embeddings.scp")
+
+    def front_end_confs(self) -> list[str]:
+        """The conf files behind the vectors."""
+        of_audio = ["audio", "mfcc", "vad"] if self.sets_with("wav.scp") else []
+        return [*of_audio, "ubm", "align", "tv"] if self.trains_ivectors() else []
+
+    def embedder(self) -> tuple[str, dict[str, Path], dict[str, str]]:
+        """What makes the vectors from audio: its kind, its files by their role, and its options."""
+        models = {"ubm": self.ubm(), "extractor": self.extractor()}
+        return "ivector", models, self.settings.values("audio", "mfcc", "vad", "align")
+
+    # Stages 5 to 7
+
+    def transform(self, system: str) -> Path:
+        return self.root / system / "transform.mat"
+
+    def trained_plda(self, system: str) -> Path:
+        return self.root / system / "plda"
+
+    def plda(self, system: str) -> Path:
+        """The PLDA that scores: the adapted one, if the data has a set to adapt to."""
+        return self.root / system / "adapted-plda" if self.adapts() else self.trained_plda(system)
+
+    def adapts(self) -> bool:
+        return self.has("adapt", "utt2spk")
+
+    def calibration(self, system: str) -> Path:
+        return self.root / system / "calibration"
+
+    def scores(self, system: str, trials: str = "trials", duration: str = "full") -> Path:
+        return self.root / system / "scores" / f"{trials}.{duration}"
+
+    def raw_scores(self, system: str, trials: str = "trials", duration: str = "full") -> Path:
+        """The scores before any calibration."""
+        folder = "raw-scores" if self.settings.run.calibrate else "scores"
+        return self.root / system / folder / f"{trials}.{duration}"
+
+    def sweep(self) -> Path:
+        return self.root / "sweep"
+
+    def sweeps(self) -> bool:
+        run = self.settings.run
+        return not run.fuse and bool(run.projection == "all" or run.sweep_dims or run.sweep_costs)
+
+    def durations(self) -> list[str]:
+        return [spell(seconds) for seconds in self.settings.run.durations]
+
+    def scoring(self, system: str) -> dict[str, str]:
+        """The options that a system's trials are scored with."""
+        fixed = self.settings.systems[system].scoring
+        return self.settings.values("score") | ({"scoring": fixed} if fixed else {})
+
+    # The experiments inside this one
+
+    def held_out_data(self) -> Path:
+        return self.root / "held-out-data"
+
+    def held_out_folder(self) -> Path:
+        return self.root / "held-out"
+
+    def part_folder(self, name: str) -> Path:
+        return self.root / "parts" / name
+
+    def held_out(self) -> "Experiment":
+        """The same experiment without some training speakers, whose trials calibration learns from."""
+        return Experiment.open(self.held_out_folder())
+
+    def parts(self) -> list["Experiment"]:
+        """The experiments whose scores go into this one's systems: the parts of a fusion, or else itself."""
+        return [Experiment.open(self.part_folder(name)) for name in self.settings.run.fuse] or [self]
+
+    def part_scores(self, system: str, trials: str, duration: str) -> list[Path]:
+        return [part.raw_scores(unfused(system), trials, duration) for part in self.parts()]
+
+    def held_out_scores(self, system: str) -> list[Path]:
+        return [part.held_out().scores(unfused(system)) for part in self.parts()]
+
+    def held_out_trials(self) -> Path:
+        return self.parts()[0].held_out().data("test", "trials")
+
+    # Stage 8, and the run's own files
+
+    def results(self, name: str = "results.tsv") -> Path:
+        return self.root / name
+
+    def log(self, step: str) -> Path:
+        return self.root / "log" / f"{step}.log"
+
+    def lock(self) -> Path:
+        return self.root / ".lock"
+
+    def stamps(self) -> Path:
+        return self.root / "stamps"
+
+    def _given(self, name: str, table: str) -> Path | None:
+        return self.data(owner, table) if self.has(owner := self.owner(name), table) else None
+
+
+def unfused(system: str) -> str:
+    """Return the name that a fused system has in each of its parts."""
+    return system.removeprefix("fused-")

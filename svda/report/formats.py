@@ -1,0 +1,113 @@
+"""The results as plain text, Markdown, LaTeX and tab-separated values. Users' names stay text in each."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+
+from svda.maths.metrics import CostOptions
+from svda.options import spell
+from svda.report.comparison import Comparison
+from svda.report.results import Estimate, LlrQuality, Result, paper_scale
+from svda.report.tables import FLATTERED, Cell, Table, caveat
+
+NO_LABELS = "The trials have no labels, so there are scores, in each system's folder, but no error rates."
+
+COLUMNS = (
+    *("system", "duration", "eer", "min_dcf", "scores", "trials", "gender", "setting", "dim", "cost", "corpus"),
+    *("min_dcf_paper", "eer_low", "eer_high", "eer_diff", "eer_diff_low", "eer_diff_high"),
+    *("min_dcf_diff", "min_dcf_diff_low", "min_dcf_diff_high", "calibrated", *LlrQuality._fields),
+    *("targets", "nontargets", "speakers", "neutral_trials", "short_tests"),
+    *("min_dcf_low", "min_dcf_high", "scoring", "baseline", "caveat"),
+)
+
+_LATEX = {
+    **{character: f"\\{character}" for character in "#$%&_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "*": "{*}"},  # the last two could follow \\
+}
+
+
+def as_text(headline: str, tables: Sequence[Table], legend: str) -> str:
+    lines = ["", _one_line(headline)]
+    for table in tables:
+        rows = [table.heads, *([_one_line(str(cell)) for cell in row] for row in table.rows)]
+        widths = [max(map(len, column)) for column in zip(*rows)]
+        sides = [str.ljust if place < table.words else str.rjust for place in range(len(widths))]
+        aligned = ("  ".join(side(cell, width) for side, cell, width in zip(sides, row, widths)) for row in rows)
+        lines += ["", _one_line(table.title), *aligned, *map(_one_line, table.notes)]
+    return "\n".join([*lines, "", legend if tables else NO_LABELS, ""])
+
+
+def as_markdown(headline: str, tables: Sequence[Table], legend: str) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"([\\`*_<>\[\]|&~$#!])", r"\\\1", _one_line(text))
+
+    def written(cell: Cell) -> str:
+        return f"{f'**{cell.text}**' if cell.is_clear else escaped(cell.text)} {cell.interval}".strip()
+
+    blocks = [f"# {escaped(headline)}"]
+    for table in tables:
+        rule = ["---" if place < table.words else "---:" for place in range(len(table.heads))]
+        rows = [table.heads, rule, *(list(map(written, row)) for row in table.rows)]
+        blocks += [f"## {escaped(table.title)}", "\n".join(f"| {' | '.join(row)} |" for row in rows)]
+        blocks += map(escaped, table.notes)
+    return "\n\n".join([*blocks, legend if tables else NO_LABELS]) + "\n"
+
+
+def as_latex(headline: str, tables: Sequence[Table], legend: str) -> str:
+    """Tables for \\input, which need no package."""
+
+    def escaped(text: str) -> str:
+        return _one_line(text).translate(str.maketrans(_LATEX))
+
+    def figure(cell: Cell) -> str:
+        if not cell.text[:1].isdigit() and not cell.text.startswith(("+", "-")):
+            return escaped(cell.text)
+        number = cell.text.removesuffix(FLATTERED)
+        value = (rf"\mathbf{{{number}}}" if cell.is_clear else number) + "^*" * (number != cell.text)
+        return f"${value}$" + (rf" {{\scriptsize ${cell.interval}$}}" if cell.interval else "")
+
+    lines = []
+    for table in tables:
+        rows = [
+            [*(escaped(c.text) for c in row[: table.words]), *map(figure, row[table.words :])] for row in table.rows
+        ]
+        caption = escaped(" ".join([f"{headline.rstrip('.')}.", f"{table.title}.", *table.notes, legend]))
+        lines += [
+            r"\begin{table*}",
+            r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+            rf"\caption{{{caption}}}",
+            rf"\begin{{tabular}}{{{('l' * table.words).ljust(len(table.heads), 'r')}}}",
+            r"\hline",
+            " & ".join(escaped(head).replace(" - ", " $-$ ") for head in table.heads) + r" \\ \hline",
+            *(" & ".join(row) + r" \\" for row in rows),
+            r"\hline",
+            r"\end{tabular}",
+            r"\end{table*}",
+            "",
+        ]
+    return "\n".join(lines)
+
+
+def as_tsv(comparison: Comparison, results: Sequence[Result], costs: CostOptions) -> str:
+    output = io.StringIO()
+    writer = csv.DictWriter(output, COLUMNS, delimiter="\t", lineterminator="\n", extrasaction="ignore")
+    writer.writeheader()
+    for result in results:
+        numbers = {"min_dcf_paper": paper_scale(result.min_dcf.value, costs), **result.quality._asdict()}
+        estimates: list[Estimate] = [result.eer, result.min_dcf, *result.differences]
+        for name, (value, interval) in zip(("eer", "min_dcf", "eer_diff", "min_dcf_diff"), estimates):
+            numbers |= zip((name, f"{name}_low", f"{name}_high"), (value, *(interval or ())))
+        row = result.scoring._asdict() | result.condition._asdict()
+        row |= {"scores": result.scores, "corpus": comparison.corpus, "baseline": comparison.baseline}
+        row |= {"neutral_trials": result.without_speech, "short_tests": result.short_tests}
+        row |= {"caveat": caveat(result.condition)}
+        # A spreadsheet would run a name that starts like a formula.
+        texts = {name: re.sub(r"^(?=[=+@-])", "'", _one_line(spell(value))) for name, value in row.items()}
+        writer.writerow(texts | {name: f"{value:.4f}" for name, value in numbers.items()})
+    return output.getvalue()
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", text)
