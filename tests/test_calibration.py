@@ -4,10 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
 from support import refused, scores_in, tool, write
 
 from svda.maths.calibration import CalibrationOptions, calibrate, train_calibration
 from svda.maths.metrics import CostOptions, actual_dcf, cllr, min_cllr, min_dcf, roc
+from svda.maths.scoring import NO_SPEECH
 
 
 def true_llrs(separations, count=200_000, seed=0):
@@ -59,18 +61,43 @@ def test_min_cllr_equals_pooling_trial_by_trial(seed):
     assert min_cllr(roc(scores, labels)) == pytest.approx(expected)
 
 
-def test_the_tools_match_by_key_and_leave_neutral_trials_alone():
+def by_scikit_learn(scores, labels, prior):
+    """The same regression by another program. Each trial enters as both classes, in the shares of its soft label."""
+    counts = np.where(labels, labels.sum(), (~labels).sum())
+    soft, shares = np.where(labels, counts + 1, 1) / (counts + 2), np.where(labels, prior, 1 - prior) / counts
+    model = LogisticRegression(C=1e15, solver="newton-cholesky", tol=1e-12)
+    model.fit(np.vstack((scores, scores)), np.repeat([1, 0], len(labels)), np.r_[shares * soft, shares * (1 - soft)])
+    return model.decision_function(scores) - np.log(prior / (1 - prior))
+
+
+def test_zero_is_a_score_among_rounded_or_clipped_scores():
+    scores, labels = true_llrs([2], 500)
+    for changed in (scores.round(), scores.round(1), np.maximum(scores, 0)):
+        assert not changed.all()
+        found = calibrate(train_calibration(changed, labels, CalibrationOptions()), changed)
+        np.testing.assert_allclose(found, by_scikit_learn(changed, labels, 0.5), atol=1e-5)
+
+
+def test_a_trial_without_speech_is_rejected_and_costs_one_bit():
+    llrs, labels = np.full(2, NO_SPEECH), np.array([True, False])
+    assert cllr(llrs, labels) == pytest.approx(1) and actual_dcf(llrs, labels, CostOptions(0.5)) == 1
+    assert calibrate(np.array([-1.0, 0]), llrs[:, None]).tolist() == [NO_SPEECH] * 2
+    with refused("with speech on both sides"):
+        train_calibration(np.array([[NO_SPEECH], [1]]), labels, CalibrationOptions())
+
+
+@pytest.mark.parametrize("mark", [NO_SPEECH, 0])
+def test_the_tools_match_by_key_and_leave_out_trials_without_speech(mark):
     scores, labels = true_llrs([1, 2], 500)
     scores, pairs = scores.round(6), [f"m{row % 7} t{row}" for row in range(500)]
-    scores[3] = 0
+    scores[:40, 0] = scores[20:50, 1] = mark
     write("trials", "".join(f"{pair} {'target' if same else 'nontarget'}\n" for pair, same in zip(pairs, labels)))
     for name, column, step in (("a", 0, 1), ("b", 1, -1)):
         write(name, "".join([f"{pair} {score}\n" for pair, score in zip(pairs, scores[:, column])][::step]))
-    tool("train-calibration", "trials", "a", "b", "model")
+    tool("train-calibration", "--prior=0.1", "trials", "a", "b", "model")
     tool("apply-calibration", "model", "a", "b", "llrs")
-    expected = calibrate(train_calibration(scores, labels, CalibrationOptions()), scores)
-    np.testing.assert_allclose(scores_in("llrs"), expected, atol=1e-6)
-    assert expected[3] == 0
+    expected = np.r_[[NO_SPEECH] * 50, by_scikit_learn(scores[50:], labels[50:], 0.1)]
+    np.testing.assert_allclose(scores_in("llrs"), expected, atol=1e-5, rtol=0)
 
     before = Path("b").read_text()
     with refused("trained on 2 systems, not 1"):

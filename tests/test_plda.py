@@ -8,7 +8,7 @@ from support import planted, refused, scores_in, tool, write, write_ark, write_l
 from svda.maths.metrics import eer, roc
 from svda.maths.plda import PldaOptions, diagonalise, fit, train_plda
 from svda.maths.projection import Labelled, lda_scatters
-from svda.maths.scoring import BackEnd, ScoreOptions
+from svda.maths.scoring import NO_SPEECH, BackEnd, ScoreOptions
 
 BETWEEN = np.array([[2.0, 0.5, 0], [0.5, 1, 0.2], [0, 0.2, 0.3]])
 WITHIN = np.array([[0.5, -0.2, 0], [-0.2, 1, 0.3], [0, 0.3, 0.8]])
@@ -63,10 +63,11 @@ def test_cosines_and_sides_without_speech():
     tests, plda = np.array([[1.0, 1, 0], [0, 0, 0]]), diagonalise(np.ones(3), BETWEEN, WITHIN)
     pairs = np.array([0, 0, 1]), np.array([0, 1, 0])
     np.testing.assert_allclose(
-        make_scorer(plda, None, enrolment, tests, ScoreOptions("cosine")).score(*pairs), [0.5**0.5, 0, 0]
+        make_scorer(plda, None, enrolment, tests, ScoreOptions("cosine")).score(*pairs),
+        [0.5**0.5, NO_SPEECH, NO_SPEECH],
     )
     alone = make_scorer(plda, None, Labelled(enrolment.vectors[:1], np.array([1])), tests, ScoreOptions())
-    expected = [alone.score(pairs[0][:1], pairs[1][:1])[0], 0, 0]
+    expected = [alone.score(pairs[0][:1], pairs[1][:1])[0], NO_SPEECH, NO_SPEECH]
     np.testing.assert_allclose(make_scorer(plda, None, enrolment, tests, ScoreOptions()).score(*pairs), expected)
 
 

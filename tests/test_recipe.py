@@ -158,7 +158,7 @@ def test_untidy_data_and_utterances_without_speech(data, finished, tiny_conf):
 
     exp = Path("it's, a $(touch ran) JOB")
     done = recipe("--data", data, "--exp", exp, "--conf", tiny_conf, "--durations=9")
-    np.testing.assert_allclose(scores_in(exp / DEFAULT), [*scores_in(finished / DEFAULT), 0], atol=0.02)
+    np.testing.assert_allclose(scores_in(exp / DEFAULT), [*scores_in(finished / DEFAULT), -1e6], atol=0.02)
     assert (
         "left out 2 utterances without speech" in done.stderr and "1 trials have a side without speech" in done.stdout
     )

@@ -9,9 +9,10 @@ import numpy as np
 
 from svda.backend import choices
 from svda.backend.projections import Baseline, Projection
+from svda.backend.scale import Scale, ScaleOptions, rescale
 from svda.errors import InputError
 from svda.jobs import Jobs
-from svda.maths.plda import Plda, PldaOptions, normalise_length, train_plda
+from svda.maths.plda import AdaptOptions, Plda, PldaOptions, adapt_plda, normalise_length, train_plda
 from svda.maths.projection import Labelled, ProjectionOptions, Scatters, project, train_projection
 
 log = logging.getLogger(__name__)
@@ -19,19 +20,21 @@ log = logging.getLogger(__name__)
 
 class Fitted(NamedTuple):
     transform: np.ndarray  # affine, (dim, R + 1)
-    notes: dict[str, float]  # for the report
+    notes: dict[str, Any]  # for the report, and the scale of the training vectors
 
 
 def fit_projection(method: Projection | Baseline, data: Labelled, options: ProjectionOptions, jobs: Jobs) -> Fitted:
+    scale = Scale.of(data.vectors).as_notes()
     if isinstance(method, Baseline):
-        return Fitted(method.transform(data), {"dim": data.dim})
+        transform = method.transform(data)
+        return Fitted(transform, {"dim": data.dim, **(scale if transform[:, -1].any() else {})})
     data = choices.weigh_speakers(data, options.one_recording_weight)
     if options.shrinkage is None:
         options = replace(options, shrinkage=choices.choose_projection_shrinkage(data))
     scatters = compute_scatters(method, data, options, jobs)
     transform = train_projection(data, scatters, options)
     log.info("kept %d of %d dimensions", len(transform), data.dim)
-    return Fitted(transform, {"dim": len(transform), "shrinkage": options.shrinkage or 0, **scatters.notes})
+    return Fitted(transform, {"dim": len(transform), "shrinkage": options.shrinkage or 0, **scatters.notes, **scale})
 
 
 def fit_plda(data: Labelled, transform: np.ndarray | None, options: PldaOptions) -> tuple[Plda, dict[str, Any]]:
@@ -46,7 +49,23 @@ def fit_plda(data: Labelled, transform: np.ndarray | None, options: PldaOptions)
         "within_shrinkage": options.within_shrinkage,
         "between_shrinkage": options.between_shrinkage,
         "log_likelihoods": history,
+        **Scale.of(data.vectors).as_notes(),
     }
+
+
+def fit_adapted_plda(
+    plda: Plda,
+    notes: dict[str, Any],
+    vectors: np.ndarray,
+    transform: np.ndarray | None,
+    options: AdaptOptions,
+    check: ScaleOptions,
+) -> tuple[Plda, dict[str, Any]]:
+    """Adapt to unlabelled vectors. From then on, the vectors to be scored may resemble these instead."""
+    if known := Scale.all_in(notes):
+        vectors = rescale(vectors, known[0], "the vectors to adapt to") if check.check_scale else vectors
+        notes = notes | Scale.of(vectors).as_notes(known)
+    return adapt_plda(plda, vectors, transform, options), notes
 
 
 def compute_scatters(method: Projection, data: Labelled, options: ProjectionOptions, jobs: Jobs) -> Scatters:

@@ -111,8 +111,6 @@ def _from_trials(exp: Experiment, system: str, name: str, trust: bool) -> Calibr
                 f"{exp.root} has too few honest trials to calibrate on: {flawed}. Such a model would reject true "
                 "speakers. Add second recordings of new speakers, or give --trust-trials."
             )
-    if exp.settings.format == 1:
-        usable &= scores != 0  # its mark for a trial without speech
     weights = train_calibration(scores[usable, None], trials.values[usable], CalibrationOptions())
     return Calibration(weights, origin, caveat)
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from svda.errors import InputError
+from svda.maths.scoring import NO_SPEECH
 from svda.options import Options, option
 
 
@@ -14,7 +16,11 @@ class CalibrationOptions(Options):
 
 
 def train_calibration(scores: np.ndarray, is_target: np.ndarray, options: CalibrationOptions) -> np.ndarray:
-    """Return the K weights and then the offset, for (N, K) scores."""
+    """Return the K weights and then the offset, for (N, K) scores. Trials without speech play no part."""
+    heard = ~lacks_speech(scores).any(axis=1)
+    scores, is_target = scores[heard], is_target[heard]
+    if is_target.all() or not is_target.any():
+        raise InputError("calibration needs both target and nontarget trials with speech on both sides. Add some.")
     centre, spread = scores.mean(axis=0), scores.std(axis=0)
     basis = np.diag(1 / np.where(spread > 0, spread, np.inf))
     if options.equal_weights:
@@ -25,30 +31,36 @@ def train_calibration(scores: np.ndarray, is_target: np.ndarray, options: Calibr
 
 
 def calibrate(calibration: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Turn (..., K) scores into log-likelihood ratios. A trial without speech scores 0, and stays 0."""
-    return np.where(scores.all(axis=-1), scores @ calibration[:-1] + calibration[-1], 0)
+    """Turn (..., K) scores into log-likelihood ratios. A trial in which any system found no speech gets NO_SPEECH."""
+    llrs = np.maximum(scores @ calibration[:-1] + calibration[-1], NO_SPEECH + 1)
+    return np.where(lacks_speech(scores).any(axis=-1), NO_SPEECH, llrs)
+
+
+def lacks_speech(scores: np.ndarray) -> np.ndarray:
+    """Mark the scores that stand for a trial without speech. Each column of a matrix is one system.
+
+    Score files of release 0.1 have 0 for those. Among scores of both signs and many decimals an exact 0 means
+    nothing else. Among rounded or clipped scores it is a score like any other.
+    """
+    if scores.ndim and not scores.all():
+        fine = (np.abs(scores - scores.round(4)) > 9e-7).any(axis=0) & (scores < 0).any(axis=0)
+        return (scores == NO_SPEECH) | ((scores == 0) & fine)
+    return scores == NO_SPEECH
 
 
 def _logistic_regression(inputs: np.ndarray, is_target: np.ndarray, prior: float) -> np.ndarray:
+    from scipy.optimize import minimize
+    from scipy.special import expit
+
     inputs = np.column_stack((inputs, np.ones(len(inputs))))
     counts = np.where(is_target, is_target.sum(), (~is_target).sum())
-    shares = np.where(is_target, prior, 1 - prior) / counts
+    shares = np.where(is_target, prior, 1 - prior) / counts / min(prior, 1 - prior)
     # Platt's soft labels keep the weights finite when the scores separate the classes.
     labels = np.where(is_target, counts + 1, 1) / (counts + 2)
-    shift = np.log(prior / (1 - prior))
+    prior_odds = np.log(prior / (1 - prior))
 
-    def loss(weights: np.ndarray) -> float:
-        odds = inputs @ weights + shift
-        return shares @ (np.logaddexp(0, odds) - labels * odds)
+    def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        odds = inputs @ weights + prior_odds
+        return shares @ (np.logaddexp(0, odds) - labels * odds), (shares * (expit(odds) - labels)) @ inputs
 
-    weights = np.zeros(inputs.shape[1])
-    for _ in range(100):  # Newton's method, which needs about ten
-        belief = (1 + np.tanh((inputs @ weights + shift) / 2)) / 2
-        curvature = inputs.T * (shares * belief * (1 - belief)) @ inputs
-        step, before = np.linalg.lstsq(curvature, inputs.T @ (shares * (labels - belief)))[0], loss(weights)
-        while loss(weights + step) > before:
-            step /= 2
-        weights += step
-        if np.abs(step).max() < 1e-7:
-            break
-    return weights
+    return minimize(loss_and_gradient, np.zeros(inputs.shape[1]), jac=True, method="BFGS", options={"gtol": 1e-9}).x

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svda.kernels import cores
+from svda.maths.scoring import NO_SPEECH
 from svda.options import Options, option
 
 
@@ -72,7 +73,11 @@ def actual_dcf(llrs: np.ndarray, is_target: np.ndarray, options: CostOptions) ->
 
 
 def cllr(llrs: np.ndarray, is_target: np.ndarray) -> float:
-    """Return the cost of the log-likelihood ratios, in bits. Saying 0 to every trial costs 1."""
+    """Return the cost of the log-likelihood ratios, in bits. Saying 0 to every trial costs 1.
+
+    A trial without speech says nothing, and costs the same.
+    """
+    llrs = np.where(llrs == NO_SPEECH, 0, llrs)
     return float((np.logaddexp(0, -llrs[is_target]).mean() + np.logaddexp(0, llrs[~is_target]).mean()) / np.log(4))
 
 
@@ -82,8 +87,8 @@ def min_cllr(curve: Roc) -> float:
     from scipy.special import xlogy
 
     targets, nontargets = np.diff(curve.misses), -np.diff(curve.false_alarms)
-    belief = isotonic_regression(targets / (targets + nontargets), weights=targets + nontargets).x
-    return float(abs(xlogy(targets, belief).sum() + xlogy(nontargets, 1 - belief).sum()) / np.log(4))
+    posteriors = isotonic_regression(targets / (targets + nontargets), weights=targets + nontargets).x
+    return float(abs(xlogy(targets, posteriors).sum() + xlogy(nontargets, 1 - posteriors).sum()) / np.log(4))
 
 
 def min_dcf(curve: Roc, options: CostOptions) -> np.ndarray:

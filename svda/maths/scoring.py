@@ -1,6 +1,7 @@
 """Scoring trials: the log-likelihood ratio of Eq. (3), or the cosine.
 
-A vector of zeros stands for an utterance without speech. It adds nothing to a model, and its trials score 0.
+A vector of zeros stands for an utterance without speech. It adds nothing to a model, and its trials get the
+score NO_SPEECH.
 """
 
 from collections.abc import Callable
@@ -9,12 +10,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from svda.kernels import cores
-from svda.kernels.compiler import compiled
+from svda.kernels.pairs import dot_rows
 from svda.maths.plda import Plda, normalise_length
 from svda.maths.projection import Labelled, has_speech, project
 from svda.options import Options, option
 
-RESOLUTION = 1e-6  # of a score file. No other trial is written as 0, so that calibration can leave those alone.
+NO_SPEECH = -1e6  # below every real score, so that no threshold accepts it
+RESOLUTION = 1e-6  # of a score file. No trial is written as exactly 0; see `calibration.lacks_speech`.
 
 
 @dataclass(frozen=True)
@@ -41,23 +43,29 @@ class Scorer:
     silent_tests: np.ndarray  # (T,) bool
     norms: tuple[np.ndarray, np.ndarray] | None = None  # (2, M) and (2, T): the cohort scores' means and deviations
 
-    def neutral(self, models: np.ndarray, tests: np.ndarray) -> np.ndarray:
+    def without_speech(self, models: np.ndarray, tests: np.ndarray) -> np.ndarray:
         return self.silent_models[models] | self.silent_tests[tests]
 
     def score(self, models: np.ndarray, tests: np.ndarray) -> np.ndarray:
-        scores = _dot_rows(self.models, self.tests, models, tests)
+        scores = dot_rows(self.models, self.tests, models, tests)
         scores += self.model_terms[models] + self.test_terms[self.kinds[models], tests]
+        return self._finish(scores, models, tests)
+
+    def grid(self, models: slice, tests: slice) -> np.ndarray:
+        """Score every pair."""
+        scores = self.raw_grid(models, tests)
+        return self._finish(scores, np.arange(len(self.models))[models, None], np.arange(len(self.tests))[None, tests])
+
+    def raw_grid(self, models: slice, tests: slice) -> np.ndarray:
+        terms = self.model_terms[models, None] + self.test_terms[:, tests][self.kinds[models]]
+        return self.models[models] @ self.tests[tests].T + terms
+
+    def _finish(self, scores: np.ndarray, models: np.ndarray, tests: np.ndarray) -> np.ndarray:
         if self.norms:
             first, second = self.norms[0][:, models], self.norms[1][:, tests]
             scores = ((scores - first[0]) / first[1] + (scores - second[0]) / second[1]) / 2
         scores[np.abs(scores) < RESOLUTION] = RESOLUTION
-        scores[self.neutral(models, tests)] = 0
-        return scores
-
-    def grid(self, models: slice, tests: slice) -> np.ndarray:
-        """Score every pair, without normalisation."""
-        terms = self.model_terms[models, None] + self.test_terms[:, tests][self.kinds[models]]
-        return self.models[models] @ self.tests[tests].T + terms
+        return np.where(self.without_speech(models, tests), NO_SPEECH, np.maximum(scores, NO_SPEECH + 1))
 
 
 @dataclass(frozen=True)
@@ -74,8 +82,8 @@ class BackEnd:
             return scorer
         as_tests = self._plain(enrolment, self.cohort, counts)
         as_models = self._plain(Labelled(self.cohort, np.ones(len(self.cohort), int)), tests, None)
-        of_models = self._cohort_moments(lambda rows: as_tests.grid(rows, slice(None)), len(enrolment.sizes))
-        of_tests = self._cohort_moments(lambda rows: as_models.grid(slice(None), rows).T, len(tests))
+        of_models = self._cohort_moments(lambda rows: as_tests.raw_grid(rows, slice(None)), len(enrolment.sizes))
+        of_tests = self._cohort_moments(lambda rows: as_models.raw_grid(slice(None), rows).T, len(tests))
         return replace(scorer, norms=(of_models, of_tests))
 
     def _plain(self, enrolment: Labelled, tests: np.ndarray, counts: np.ndarray | None) -> Scorer:
@@ -115,20 +123,9 @@ def _plda_terms(
     distinct, kinds = np.unique(counts, return_inverse=True)
     models, tests = whiten(models, psi + 1 / counts[:, None]), whiten(tests, psi + 1)
     # Eq. (3): a test is N(centre, same) if it is this speaker's, and N(0, 1 + psi) if not.
-    doubt = psi / (distinct[:, None] * psi + 1)
-    same = 1 + doubt
-    centres = models * (distinct[:, None] * doubt)[kinds]
+    posterior_variances = psi / (distinct[:, None] * psi + 1)
+    same = 1 + posterior_variances
+    centres = models * (distinct[:, None] * posterior_variances)[kinds]
     slopes = centres / same[kinds]
     model_terms = (np.log((1 + psi) / same).sum(axis=1)[kinds] - np.einsum("md,md->m", slopes, centres)) / 2
     return slopes, tests, model_terms, (1 / (1 + psi) - 1 / same) @ (tests**2).T / 2, kinds
-
-
-@compiled
-def _dot_rows(left: np.ndarray, right: np.ndarray, left_rows: np.ndarray, right_rows: np.ndarray) -> np.ndarray:
-    products = np.empty(len(left_rows))
-    for trial in range(len(products)):
-        a, b, product = left[left_rows[trial]], right[right_rows[trial]], 0.0
-        for d in range(len(a)):
-            product += a[d] * b[d]
-        products[trial] = product
-    return products

@@ -67,7 +67,7 @@ def _errors(data: Labelled, held_out: np.ndarray, candidates: Sequence[Shrinkage
                 mean, shrink(between, candidate.between), shrink(within, max(candidate.within, LEAST_SHRINKAGE))
             )
             scorer = BackEnd(plda, transform, ScoreOptions()).scorer(singly, tests.vectors)
-            errors.append(float(eer(roc(scorer.grid(slice(None), slice(None))[pairs], is_target))))
+            errors.append(float(eer(roc(scorer.raw_grid(slice(None), slice(None))[pairs], is_target))))
     return errors
 
 

@@ -13,7 +13,7 @@ from svda.io import trials
 from svda.io.columns import Extent
 from svda.jobs import Jobs
 from svda.kernels import cores
-from svda.maths.scoring import Scorer
+from svda.maths.scoring import NO_SPEECH, Scorer
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 class _Scored(NamedTuple):
     lines: bytes
     trials: int
-    neutral: int
+    silent: int
     unknown: int = 0  # trials
     keys: tuple[str, ...] = ()  # some of the unknown keys
     first: tuple[Extent, int, str] | None = None  # the place and side of the first
@@ -31,11 +31,11 @@ def score_trials(
     scorer: Scorer, models: Sequence[str], tests: Sequence[str], listing: trials.Listing, output: IO[bytes], jobs: Jobs
 ) -> None:
     places = [{key.encode(): place for place, key in enumerate(keys)} for keys in (models, tests)]
-    done = neutral = 0
+    done = silent = 0
     faults = []
     parts = jobs.map("score", _Scoring(scorer, places, listing), listing.extents)
     for part in progress.bar(parts, "scoring", len(listing.extents)):
-        done, neutral = done + part.trials, neutral + part.neutral
+        done, silent = done + part.trials, silent + part.silent
         if part.unknown:
             faults.append(part)
         elif not faults:
@@ -47,7 +47,8 @@ def score_trials(
             f"{extent.where(place)}: {side} '{keys[0]}' has no i-vector. {sum(part.unknown for part in faults)} trials "
             f"have an unknown key: {examples(keys)}. Add the vectors, check --utt2spk, or remove the trials."
         )
-    log.info("scored %d trials%s", done, f"; {neutral} have a side without speech, and score 0" if neutral else "")
+    remark = f"; {silent} have a side without speech, and score {NO_SPEECH:.0f}" if silent else ""
+    log.info("scored %d trials%s", done, remark)
 
 
 @dataclass(frozen=True)
@@ -67,5 +68,5 @@ class _Scoring:
             keys = list(dict.fromkeys(block.bytes[start:stop].decode(errors="replace") for start, stop in edges))
             first = (extent, edges[0][0], "model" if models[rows[0]] < 0 else "test")
             return _Scored(b"", len(block), 0, len(rows), tuple(keys[:4]), first)
-        neutral = int(np.count_nonzero(self.scorer.neutral(models, tests)))
-        return _Scored(block.with_scores(sides, self.scorer.score(models, tests)), len(block), neutral)
+        silent = int(np.count_nonzero(self.scorer.without_speech(models, tests)))
+        return _Scored(block.with_scores(sides, self.scorer.score(models, tests)), len(block), silent)
