@@ -29,6 +29,12 @@ svda_build_environment() {
 
 svda_requirements() { echo "$SVDA_ROOT" && cat "$SVDA_ROOT/pyproject.toml"; }
 
+# A launcher may pass only PATH to its jobs, which then source this file. They go on with the Python that is there.
+if [ -z "${SVDA_PYTHON:-}" ] && { [ -n "${SVDA_JOB:-}" ] || [[ :$PATH: == *":$SVDA_ROOT/bin:"* ]]; } &&
+  python3 -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec("libsvm"))' 2>/dev/null; then
+  SVDA_PYTHON=$(command -v python3)
+fi
+
 if [ -z "${SVDA_PYTHON:-}" ] || [ "$SVDA_PYTHON" = "$SVDA_ROOT/.venv/bin/python" ]; then
   svda_requirements | cmp -s - "$SVDA_ROOT/.venv/built-for" || svda_build_environment || return 1
   SVDA_PYTHON=$SVDA_ROOT/.venv/bin/python
