@@ -7,7 +7,7 @@ for set in $sets; do
     refresh "features-$set" bin/compute-mfcc --conf=audio,mfcc,vad --jobs --segments="@segments/$set" \
       "scp:@data/$set/wav.scp" "ark,scp:@feats/$set" "ark,scp:@vad/$set"
   elif ! has "$set/vad.scp"; then
-    refresh "features-$set" bin/compute-vad --conf=vad "scp:@feats/$set" "ark,scp:@vad/$set"
+    refresh "features-$set" bin/compute-vad --conf=mfcc,vad "scp:@feats/$set" "ark,scp:@vad/$set"
   fi
 done
 

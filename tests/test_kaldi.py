@@ -95,7 +95,11 @@ def test_ivectors_from_our_model_and_posteriors(finished, training):
             print(
                 key, *("[ " + " ".join(f"{c:.0f} {p:.9g}" for _, c, p in frame) + " ]" for frame in frames), file=post
             )
-    shell(f"ivector-extract {finished}/extractor/final.ie 'ark:{kaldi_frames(*training)}' ark:post.txt ark,t:k.ark")
+    frames = (
+        f"add-deltas --delta-window=3 {training[0]} ark:- | select-voiced-frames ark:- {training[1]} ark:- |"
+        " apply-cmvn-sliding --center=true --cmn-window=300 ark:- ark:- |"
+    )  # the order after the speech detector
+    shell(f"ivector-extract {finished}/extractor/final.ie 'ark:{frames}' ark:post.txt ark,t:k.ark")
     np.testing.assert_allclose(stacked(f"scp:{finished}/ivectors/train.scp"), stacked("ark:k.ark"), atol=1e-3)
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+
 from svda import conf
 from svda.embedders.base import Embedding
 from svda.io import models
@@ -14,9 +16,10 @@ from svda.io.audio import AudioOptions
 from svda.io.lineage import Lineage
 from svda.io.sound import Sound
 from svda.io.speech import Utterance
+from svda.maths.detector import DetectorOptions, with_pauses
 from svda.maths.frames import FrameOptions
 from svda.maths.gmm import AlignOptions
-from svda.maths.mfcc import MfccOptions, VadOptions
+from svda.maths.mfcc import MfccOptions, log_energy
 from svda.options import spell
 from svda.stages.alignment import read_aligner
 from svda.stages.extraction import Extraction
@@ -34,7 +37,7 @@ class IvectorEmbedder:
     @classmethod
     def build(cls, files: Mapping[str, Path], options: Mapping[str, str]) -> Self:
         settings, lineage = {name: conf.Setting(value, "") for name, value in options.items()}, Lineage()
-        front_end = FrontEnd(*(conf.build(group, settings) for group in (MfccOptions, VadOptions, AudioOptions)))
+        front_end = FrontEnd(*(conf.build(group, settings) for group in (MfccOptions, DetectorOptions, AudioOptions)))
         extractor = models.read_extractor(str(files["extractor"]), lineage)
         aligner = read_aligner(str(files["ubm"]), FrameOptions(), conf.build(AlignOptions, settings), lineage, set())
         return cls(front_end, Extraction(extractor, aligner), files)
@@ -55,7 +58,17 @@ class IvectorEmbedder:
         return self.extraction.extractor.loadings.shape[2]
 
     def embed(self, sound: Sound, channel: int = -1) -> Embedding:
-        features = self.front_end.of_sound(sound, channel)
-        utterance = Utterance(features.key, features.mfcc, features.vad, int(features.vad.sum()))
+        key, mfcc, vad = self.front_end.guarded().of_sound(sound, channel)
+        if self.extraction.aligner.speech.options.cmn_frames == "all" and vad.any():
+            mfcc, vad = self._as_kaldi_trained(mfcc, vad > 0)
+        utterance = Utterance(key, mfcc, vad, int(vad.sum()))
         (vector,) = self.extraction([utterance])
         return Embedding(vector, utterance.speech * self.front_end.mfcc.frame_shift / 1000)
+
+    def _as_kaldi_trained(self, mfcc: np.ndarray, speech: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Suit a model that was trained with all frames in its means: keep the short pauses, and cut the rest out."""
+        options, aligner = self.front_end.mfcc, self.extraction.aligner
+        kept = with_pauses(speech, log_energy(mfcc, options), options.frame_shift / 1000)
+        if not aligner.speech.options.cmn_window:  # nothing else removes the gain
+            mfcc[:, 0] += aligner.ubm.weights @ aligner.ubm.means[:, 0] - mfcc[speech, 0].mean()
+        return mfcc[kept], speech[kept]

@@ -31,6 +31,12 @@ class Lineage:
         self.facts: dict[str, Any] = {}
         self._sources: dict[str, str] = {}
 
+    @staticmethod
+    def of(options: Options, source: str) -> "Lineage":
+        lineage = Lineage()
+        lineage.add_options(options, source)
+        return lineage
+
     def add(self, name: str, value: Any, source: str) -> None:
         known, first = self.facts.setdefault(name, value), self._sources.setdefault(name, source)
         if isinstance(value, list):
@@ -97,7 +103,10 @@ def _read_record(path: str) -> dict[str, Any]:
         if record["format"] > FORMAT:
             raise InputError(f"{name} comes from a later release of svda. Upgrade to read it.")
         if record["describes"] == _identity(path):
-            return {"facts": dict(record["facts"]), "notes": dict(record["notes"])}
+            facts = dict(record["facts"])
+            if "cmn_window" in facts and "cmn_frames" not in facts:  # made when the energy VAD was the only one
+                facts |= {"detector": "energy", "cmn_frames": "all"}
+            return {"facts": facts, "notes": dict(record["notes"])}
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{name} is damaged. Make {path} again, or remove {name} to go without its checks.") from None
     log.warning("warning: %s describes an earlier file of that name, and is ignored", name)

@@ -1,8 +1,8 @@
 """Stored features with their VAD, read as the frames that the models see."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -64,7 +64,7 @@ class Speech:
                 f"{utterance.where} and {self.model} do not belong together: {mfcc.shape[1]} columns make "
                 f"{size} with their deltas, not {self.size}. Use the same --num-ceps and --delta-order throughout."
             )
-        return speech_frames(mfcc, np.ascontiguousarray(np.flatnonzero(vad)[keep]), self.options)
+        return speech_frames(mfcc, np.flatnonzero(vad), self.options, keep)
 
 
 def read_utterances(feats: str, vad: str, lineage: Lineage, alignments: str = "") -> list[Utterance]:
@@ -90,10 +90,17 @@ def count_speech(decisions: Sequence[tables.Entry]) -> Iterator[int]:
         yield count
 
 
+def frames_for_training(frames: FrameOptions, lineage: Lineage, given: Collection[str]) -> FrameOptions:
+    """After the speech detector, the mean is over speech alone. The UBM's record passes this on to later tools."""
+    if lineage.facts.get("detector") == "speech" and "cmn_frames" not in given:
+        frames = replace(frames, cmn_frames="speech")
+    return lineage.settle(frames, given)
+
+
 def for_training(utterances: Sequence[Utterance]) -> list[Utterance]:
     """Leave out utterances without speech, and sort the rest so that the order of a list cannot matter."""
     if silent := [utterance.key for utterance in utterances if not utterance.speech]:
         log.warning("warning: left out %d utterances without speech: %s", len(silent), examples(silent, 10))
     if len(silent) == len(utterances):
-        raise InputError("no utterance has any speech. Check the audio's level, or lower --vad-energy-threshold.")
+        raise InputError("no utterance has any speech. Check the audio, or the options in vad.conf.")
     return sorted((utterance for utterance in utterances if utterance.speech), key=lambda utterance: utterance.key)

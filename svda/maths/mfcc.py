@@ -67,6 +67,11 @@ class MfccOptions(Options):
     def padded(self) -> int:
         return 1 << (self.length - 1).bit_length() if self.round_to_power_of_two else self.length
 
+    def centres(self, count: int) -> np.ndarray:
+        """Return the middle of each of the first frames, in seconds."""
+        first = (self.length if self.snip_edges else self.shift) / 2
+        return (first + self.shift * np.arange(count)) / self.sample_frequency
+
 
 @dataclass(frozen=True)
 class VadOptions(Options):
@@ -99,6 +104,24 @@ def compute_mfcc(signal: Iterable[np.ndarray], options: MfccOptions, seed: int =
         spent = max(0, min(origin + done * shift, seen) - length - dropped)
         held, dropped = held[spent:], dropped + spent
     return np.concatenate(blocks)
+
+
+def log_mel(mfcc: np.ndarray, options: MfccOptions) -> np.ndarray:
+    """Return the (T, num_mel_bins) log mel energies behind MFCCs.
+
+    They are exact with as many cepstra as bands and no --use-energy. Fewer cepstra give a smoothed spectrum, and
+    the energy gives its level only roughly, up to a constant.
+    """
+    inverse, weights = _inverse_tables(options)
+    if not options.use_energy:
+        return mfcc @ inverse
+    shape = np.clip(mfcc[:, 1:] @ inverse[1:], -60, 60)
+    return shape + (mfcc[:, 0] - np.log(np.exp(shape) @ weights))[:, None]
+
+
+def log_energy(mfcc: np.ndarray, options: MfccOptions) -> np.ndarray:
+    """Return each frame's log energy, or from C0 the mean of its log mel energies."""
+    return mfcc[:, 0] if options.use_energy else mfcc[:, 0] / np.sqrt(options.num_mel_bins)
 
 
 def compute_vad(mfcc: np.ndarray, options: VadOptions) -> np.ndarray:
@@ -135,14 +158,34 @@ def _cepstra(samples: np.ndarray, start: int, count: int, seed: int, options: Mf
 def _tables(options: MfccOptions) -> tuple[np.ndarray, ...]:
     hann = np.hanning(options.length)
     window = {"povey": hann**0.85, "hanning": hann, "hamming": np.hamming(len(hann)), "rectangular": np.ones_like(hann)}
-    bins, order = options.num_mel_bins, np.arange(options.num_ceps)
-    cosines = np.cos(np.pi / bins * np.outer(np.arange(bins) + 0.5, order)) * np.sqrt(np.where(order, 2, 1) / bins)
-    if options.cepstral_lifter:
-        cosines *= 1 + options.cepstral_lifter / 2 * np.sin(np.pi * order / options.cepstral_lifter)
+    cosines = _cosines(options)
     # Each row twice, so that one product adds the squared real and imaginary parts as well.
     bank = np.repeat(mel_filters(options).T, 2, axis=0)
     noise = options.dither * np.random.default_rng(0).standard_normal(NOISE + options.length)
     return tuple(np.ascontiguousarray(t, np.float32) for t in (window[options.window_type], bank, cosines, noise))
+
+
+def _cosines(options: MfccOptions) -> np.ndarray:
+    """Return the liftered DCT, which takes log mel energies to cepstra."""
+    bins, order = options.num_mel_bins, np.arange(options.num_ceps)
+    cosines = np.cos(np.pi / bins * np.outer(np.arange(bins) + 0.5, order)) * np.sqrt(np.where(order, 2, 1) / bins)
+    if options.cepstral_lifter:
+        cosines *= 1 + options.cepstral_lifter / 2 * np.sin(np.pi * order / options.cepstral_lifter)
+    return cosines
+
+
+@functools.cache
+def _inverse_tables(options: MfccOptions) -> tuple[np.ndarray, np.ndarray]:
+    """Return the way back from cepstra to log mel energies, and each band's weight in the energy."""
+    emphasis = options.preemphasis_coefficient if options.raw_energy else 0.0
+    gains = np.abs(1 - emphasis * np.exp(2j * np.pi * band_centres(options) / options.sample_frequency)) ** 2
+    return np.linalg.pinv(_cosines(options), 1e-6).astype(np.float32), (1 / gains).astype(np.float32)
+
+
+def band_centres(options: MfccOptions) -> np.ndarray:
+    """Return the middle of each mel filter, in Hz."""
+    low, high = np.log1p(np.array([options.low_freq, options.top]) / 700)
+    return 700 * np.expm1(np.linspace(low, high, options.num_mel_bins + 2)[1:-1])
 
 
 def mel_filters(options: MfccOptions) -> np.ndarray:

@@ -14,8 +14,11 @@ from svda.io import audio, tables
 from svda.io.audio import AudioOptions, Recording, Segment
 from svda.io.sound import Sound
 from svda.kernels import cores
-from svda.maths.mfcc import MfccOptions, VadOptions, compute_mfcc, compute_vad
+from svda.maths import detector
+from svda.maths.detector import DetectorOptions
+from svda.maths.mfcc import MfccOptions, compute_mfcc
 from svda.stages.batches import batches
+from svda.stages.listening import FAINT_DITHER, find_speech
 
 
 class Features(NamedTuple):
@@ -27,7 +30,7 @@ class Features(NamedTuple):
 @dataclass(frozen=True)
 class FrontEnd:
     mfcc: MfccOptions
-    vad: VadOptions
+    vad: DetectorOptions
     audio: AudioOptions
     permissive: bool = False
 
@@ -50,6 +53,11 @@ class FrontEnd:
             tables.note_skipped(error)
             return []
 
+    def guarded(self) -> "FrontEnd":
+        """Return this front end as packed models use it on unknown audio: with both tests for speech."""
+        mfcc = replace(self.mfcc, dither=min(self.mfcc.dither, FAINT_DITHER))
+        return replace(self, mfcc=mfcc, vad=replace(self.vad, detector="speech", speech_network=True))
+
     def of_sound(self, sound: Sound, channel: int = -1) -> Features:
         """Analyse a whole recording. Channel -1 is the configured one, or the only one."""
         if channel < 0 and sound.channels > 1:
@@ -61,8 +69,13 @@ class FrontEnd:
         signal = audio.samples(sound, segment, self.mfcc, self.audio)
         # The seed comes from the sound, not its name, so a recording has the same features under any key.
         first = next(signal, np.empty(0, np.float32))
-        mfcc = compute_mfcc(itertools.chain([first], signal), self.mfcc, seed=zlib.crc32(first[:8192].data) << 24)
-        return Features(segment.key, mfcc, compute_vad(mfcc, self.vad))
+        seed, pieces = zlib.crc32(first[:8192].data) << 24, itertools.chain([first], signal)
+        if self.vad.detector == "energy" or (detector.suits(self.mfcc) and not self.vad.speech_network):
+            mfcc = compute_mfcc(pieces, self.mfcc, seed)
+            return Features(segment.key, mfcc, detector.decide(mfcc, self.mfcc, self.vad))
+        whole = np.concatenate(list(pieces))
+        mfcc = compute_mfcc([whole], self.mfcc, seed)
+        return Features(segment.key, mfcc, find_speech(whole, mfcc, self.mfcc, self.vad).astype(np.float32))
 
 
 def by_recording(segments: Sequence[Segment]) -> list[list[Segment]]:

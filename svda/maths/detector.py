@@ -1,0 +1,196 @@
+"""The speech detector. Speech is sound that rises above its surroundings in many bands, and never holds still.
+
+Every measure is a ratio, so the gain does not matter. docs/speech.md has the method and how well it does.
+"""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from svda.errors import InputError
+from svda.maths.mfcc import MfccOptions, VadOptions, band_centres, compute_vad, log_mel
+from svda.options import option
+
+BANDS = 16  # the mel bands are pooled into this many, so that one threshold suits any features
+HIGHEST = 3800  # Hz: bands above this are left out, as much audio has nothing there
+BLOCK = 1 << 13  # frames measured at a time
+
+# In seconds:
+SMOOTHING = 0.06
+FLOOR_SPAN = 0.8  # a sound that lasts this long in a band is background
+SHORTEST = 0.09  # a click, once smoothed, is over sooner
+HELD = 0.07  # a spectrum that stays the same for this long is a tone
+TONE_EDGE = 0.08  # a tone's start and end, which are not steady
+MUTE_EDGE = 0.06  # the deltas of frames this near to a mute would show the cut
+BREAK = 0.12  # a sound ends at twice this much quiet
+PAUSE = 0.3  # how much of a pause, on each side of speech, belongs to the speaking
+STRANGE, STRANGE_LOUD = 0.5, 0.15  # the network is believed when it rejects this much sound, or loud sound, at once
+
+QUIET, MUTED = 10, 60  # dB below the speech
+UNEVEN = 2.5  # dB: noise that only swells and fades rises by the same in every band
+STEADY = 0.04  # the largest share of a tone's power that changes in 40 ms
+ALIKE = 1.5  # how far its cepstra may be from those of the speech, in standard deviations
+TAIL = 0.75  # speech goes on while it keeps this share of --speech-rise
+SURE, POSSIBLE = 0.55, 0.05  # the network's probabilities that start speech, and that carry it on
+
+
+@dataclass(frozen=True)
+class DetectorOptions(VadOptions):
+    detector: str = option(
+        "energy", "Kaldi's energy VAD, or the detector that tells speech from noise and tones", ("energy", "speech")
+    )
+    speech_rise: float = option(3.7, "How far speech stands above the background, in dB over all bands", above=0)
+    speech_range: float = option(30.0, "Drop frames that are this many dB below the louder speech", above=0)
+    speech_network: bool = option(False, "Also drop barks, cries and tunes with Silero VAD; ten times slower")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.speech_network and self.detector != "speech":
+            raise InputError("--speech-network=true is a part of the speech detector. Set --detector=speech as well.")
+
+
+@dataclass(frozen=True)
+class Sounds:
+    """What the detector measures in each frame."""
+
+    mfcc: np.ndarray
+    rise: np.ndarray  # dB above the background, on average over the bands
+    unevenness: np.ndarray  # dB: how much that differs from band to band
+    change: np.ndarray  # the share of the power above the background that changes around this frame
+    loudness: np.ndarray  # dB
+    shift: float  # seconds from one frame to the next
+
+    def frames(self, seconds: float) -> int:
+        return max(1, round(seconds / self.shift))
+
+    def tones(self) -> np.ndarray:
+        return widen(lasting(self.change < STEADY, self.frames(HELD)), self.frames(TONE_EDGE))
+
+    def lively(self, options: DetectorOptions) -> np.ndarray:
+        """Mark the sounds that could be speech."""
+        clear = ~self.tones()
+        starts = lasting(clear & (self.rise > options.speech_rise) & (self.unevenness > UNEVEN), self.frames(SHORTEST))
+        return runs_with(clear & (self.rise > TAIL * options.speech_rise), starts)
+
+    def level(self, speech: np.ndarray) -> float:
+        """Return the loudness that a quarter of these frames reach."""
+        return float(np.sort(self.loudness[speech])[3 * np.count_nonzero(speech) // 4])
+
+    def speech(self, options: DetectorOptions, voice: np.ndarray | None = None) -> np.ndarray:
+        """Mark the frames of speech. `voice` is a network's probability of speech in each frame."""
+        speech = self.lively(options)
+        if voice is not None:
+            speech &= ~self._strange(speech, voice, options)
+        if not speech.any():
+            return speech
+        below = self.level(speech) - self.loudness
+        return speech & (below < options.speech_range) & ~widen(below > MUTED, self.frames(MUTE_EDGE))
+
+    def _strange(self, lively: np.ndarray, voice: np.ndarray, options: DetectorOptions) -> np.ndarray:
+        """Mark the stretches without a voice that hold more than a breath, so that clean speech is left alone."""
+        voiced = runs_with(voice > POSSIBLE, voice > SURE)
+        if not (known := lively & voiced).any():
+            return lively
+        below, apart = self.level(known) - self.loudness, ~widen(voiced, self.frames(0.1))
+        heard = lively & (below < options.speech_range)
+        strange = runs_with(~voiced, apart & heard, self.frames(STRANGE))
+        strange |= runs_with(~voiced, apart & heard & (below < QUIET), self.frames(STRANGE_LOUD))
+        strange &= widen(heard, self.frames(BREAK))
+        # The network is slow to take up an unusual voice. What runs on from the speech and sounds like it stays.
+        close = widen(known, self.frames(BREAK))
+        mean, spread = self.mfcc[known].mean(axis=0), self.mfcc[known].std(axis=0) + 1e-3
+        most = min(known.sum(), 4 * np.sum(voice > SURE))  # a moment's mistake must not vouch for a whole clip
+        for start, stop in np.flatnonzero(np.diff(strange, prepend=False, append=False)).reshape(-1, 2):
+            sound, runs_on = self.mfcc[start:stop][heard[start:stop]], close[start:stop].any()
+            if runs_on and 0 < len(sound) <= most and np.mean(((sound - mean) / spread) ** 2) < ALIKE**2:
+                strange[start:stop] = False
+        return strange
+
+
+def suits(options: MfccOptions) -> bool:
+    """Tell whether such features show the detector enough: the usual windows, and the whole telephone band."""
+    usual_frames = 20 <= options.frame_length <= 32 and options.frame_shift == 10
+    return usual_frames and options.low_freq <= 300 and options.top >= 3300 and options.num_ceps >= 13
+
+
+def decide(mfcc: np.ndarray, features: MfccOptions, options: DetectorOptions) -> np.ndarray:
+    """Return 1 for each frame of speech and 0 for the others, from MFCCs alone, by the chosen detector."""
+    if options.detector == "energy" or not len(mfcc):
+        return compute_vad(mfcc, options)
+    return measure(mfcc, features).speech(options).astype(np.float32)
+
+
+def with_pauses(speech: np.ndarray, energy: np.ndarray, shift: float) -> np.ndarray:
+    """Add the short pauses in and around speech: the frames near it that are quiet, but not muted."""
+    if not speech.any():
+        return speech
+    below = 10 * np.log10(np.e) * (np.median(energy[speech]) - energy)
+    return speech | (widen(speech, round(PAUSE / shift)) & (below > QUIET) & (below < MUTED))
+
+
+def measure(mfcc: np.ndarray, options: MfccOptions) -> Sounds:
+    shift = options.shift / options.sample_frequency
+    margin, blocks = round(2 * FLOOR_SPAN / shift), [np.empty((4, 0), np.float32)]
+    for start in range(0, len(mfcc), BLOCK):
+        first = max(0, start - margin)
+        logs = log_mel(mfcc[first : start + BLOCK + margin], options)
+        powers = np.exp(np.maximum(logs - logs.max(), -60)) @ _pooling(options)
+        measures = _measure(powers, shift)
+        measures[-1] += 10 * np.log10(np.e) * logs.max()
+        blocks.append(measures[:, start - first :][:, :BLOCK])
+    rise, unevenness, change, loudness = np.concatenate(blocks, axis=1)
+    return Sounds(mfcc, rise, unevenness, change, loudness, shift)
+
+
+def _measure(powers: np.ndarray, shift: float) -> np.ndarray:
+    reach, span, step = (round(seconds / 2 / shift) for seconds in (SMOOTHING, FLOOR_SPAN, 0.04))
+    padded = _extend(np.log(powers), reach)
+    smooth = np.exp(sum(padded[lag : lag + len(powers)] for lag in range(2 * reach + 1)) / (2 * reach + 1))
+    # A morphological opening: the highest level that a band holds for the whole of some span around the frame.
+    span = min(2 * span + 1, len(smooth))
+    floor = _sliding(np.maximum, _extend(_sliding(np.minimum, smooth, span), span - 1), span)
+    mean = np.full(powers.shape[1], 1 / powers.shape[1], np.float32)
+    rises = 10 * np.log10(smooth / floor)
+    rise = rises @ mean
+    unevenness = np.sqrt(np.square(rises - rise[:, None]) @ mean)
+    step = max(step, 1)
+    above = _extend(smooth - floor, step)
+    before, after = above[: -2 * step], above[2 * step :]
+    change = (np.abs(after - before) @ mean) / ((after + before) @ mean + np.float32(1e-30))
+    return np.array([rise, unevenness, change, 10 * np.log10(powers @ mean)])
+
+
+@functools.cache
+def _pooling(options: MfccOptions) -> np.ndarray:
+    count = max(1, int(np.sum(band_centres(options) < HIGHEST)))
+    groups = np.array_split(np.eye(options.num_mel_bins, dtype=np.float32)[:count], min(BANDS, count))
+    return np.column_stack([group.sum(axis=0) for group in groups])
+
+
+def _extend(rows: np.ndarray, count: int) -> np.ndarray:
+    """Repeat the first and the last row."""
+    return np.concatenate((rows[:1].repeat(count, axis=0), rows, rows[-1:].repeat(count, axis=0)))
+
+
+def _sliding(extreme: np.ufunc, rows: np.ndarray, span: int) -> np.ndarray:
+    """Return the minimum or maximum of every `span` rows in a row, by doubling the span that each row covers."""
+    covered = 1
+    while covered < span:
+        step = min(covered, span - covered)
+        rows, covered = extreme(rows[:-step], rows[step:]), covered + step
+    return rows
+
+
+def widen(marks: np.ndarray, reach: int) -> np.ndarray:
+    return _sliding(np.maximum, _extend(marks, reach), 2 * reach + 1)
+
+
+def runs_with(marks: np.ndarray, seeds: np.ndarray, least: int = 1) -> np.ndarray:
+    """Keep the runs of marks that hold at least `least` seeds."""
+    run = np.cumsum(~marks)
+    return marks & (np.bincount(run, marks & seeds) >= least)[run]
+
+
+def lasting(marks: np.ndarray, least: int) -> np.ndarray:
+    return runs_with(marks, marks, least)
