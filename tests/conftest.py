@@ -4,7 +4,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from support import ROOT, TINY, recipe, write_conf
+from support import ROOT, TINY, recipe, tool, write_conf
 
 from svda.kernels import cores
 
@@ -70,6 +70,12 @@ def data(finished, tmp_path):
             finished / "corpus", tmp_path / "data", ignore=shutil.ignore_patterns("audio", "corpus", ".svda")
         )
     )
+
+
+@pytest.fixture
+def model(finished):
+    tool("pack", finished, "packed")
+    return Path("packed").rename("a model")
 
 
 @pytest.fixture

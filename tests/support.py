@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -63,6 +64,10 @@ def run(words, ok=True, **options):
 
 def recipe(*arguments, **options):
     return run([ROOT / "run.sh", *arguments], **options)
+
+
+def stages_run(done):
+    return [int(number) for number in re.findall(r"^== Stage (\d): \w+$", done.stderr, re.MULTILINE)]
 
 
 def shell(line):

@@ -17,7 +17,10 @@ def built(*arguments):
 
 
 def test_both_spellings_and_the_order_of_precedence():
-    write("a.conf", "\ufeff# sre10\r\n--num-ceps=13 # a comment\r\n\r\n  --Low_Freq = 40\r\n--dither 0")
+    write(
+        "a.conf",
+        "\ufeff# sre10\r\n--num-ceps=13 # a comment\r\n--use-energy=true  \t # Kaldi\r\n\r\n  --Low_Freq = 40\r\n--dither 0",
+    )
     write("b.conf", "--num-ceps=14\n--snip-edges\n")
     expected = MfccOptions(num_ceps=14, low_freq=60, dither=0, snip_edges=True, high_freq=-200)
     assert built("--low-freq", 60, "--config=a.conf", "--config", "b.conf", "--high-freq", -200) == expected

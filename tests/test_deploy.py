@@ -22,12 +22,6 @@ def some_scores(exp):
     return [(audio_of(exp, a), audio_of(exp, b), float(score)) for a, b, score in map(str.split, lines[::97])]
 
 
-@pytest.fixture
-def model(finished):
-    tool("pack", finished, "packed")
-    return Path("packed").rename("a model")
-
-
 def test_a_packed_model_gives_the_recipes_scores(finished, model, capsys):
     system = Model.load(model)
     for first, second, score in some_scores(finished):
@@ -84,7 +78,7 @@ def test_identification(finished, model, capsys):
     for name, path in (*paths.items(), ("two", paths["two"])):
         tool("enroll", model, "speakers", name, path)
     system, speakers = Model.load(model), load_speakers("speakers")
-    assert [len(voice.ivectors[0]) for voice in speakers.values()] == [1, 2, 1]
+    assert [len(voice.ivectors[0]) for voice in speakers.values()] == [1, 1, 1]
     found = system.identify(speakers, paths["<é> one"], OperatingPoint(0.9))
     assert found.speaker == "<é> one" and found.threshold == pytest.approx(np.log(3 / 9))
     assert found.llrs["two"] == pytest.approx(system.verify(speakers["two"], paths["<é> one"]).llr)

@@ -20,6 +20,7 @@ from support import (
     results,
     run,
     scores_in,
+    stages_run,
     tool,
     write,
     write_ark,
@@ -30,10 +31,6 @@ from support import (
 from svda.backend import projections
 
 DEFAULT = "svda-weighted-ovo/scores/trials.full"
-
-
-def stages_run(done):
-    return [int(number) for number in re.findall(r"^== Stage (\d): \w+$", done.stderr, re.MULTILINE)]
 
 
 def systems(exp):

@@ -1,0 +1,92 @@
+"""`compare`, and the tables and plots that it shares with the recipe's report."""
+
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import refused, results, tool, write
+
+from svda.maths.metrics import eer, roc
+from svda.report import plots
+
+
+def write_systems(speakers=30, takes=6, **separations):
+    """Write trials, and scores that share their noise. Returns the labels and each system's scores."""
+    random, keys = np.random.default_rng(0), [(s, f"s{s}-{take}") for s in range(speakers) for take in range(takes)]
+    pairs = [(a, b, s == t) for s, a in keys for t, b in keys if a < b]
+    labels = np.array([same for _, _, same in pairs])
+    write("trials", "".join(f"{a} {b} {'target' if same else 'nontarget'}\n" for a, b, same in pairs))
+    write("utt2spk", "".join(f"{key} {speaker}\n" for speaker, key in keys))
+    noise, systems = random.standard_normal(len(pairs)), {}
+    for name, separation in separations.items():
+        systems[name] = scores = (noise + 0.2 * random.standard_normal(len(pairs)) + separation * labels).round(4)
+        write(name, "".join([f"{a} {b} {score}\n" for (a, b, _), score in zip(pairs, scores)][::-1]))
+    return labels, systems
+
+
+def test_any_score_files_are_ranked_against_the_first(capsys):
+    labels, systems = write_systems(**{"base.scores": 2, "worse.scores": 1, "better.txt": 3})
+    tool("compare", "--utt2spk=utt2spk", "--out=out", "--p-target=0.05", "trials", *systems)
+    said, rows = capsys.readouterr().out, results("out")
+    assert [(row["system"], row["baseline"], row["speakers"]) for row in rows] == [
+        (name, "base", "30") for name in ("base", "worse", "better")
+    ]
+    for row, scores in zip(rows, systems.values()):
+        assert float(row["eer"]) == pytest.approx(float(eer(roc(scores, labels))), abs=1e-4)
+        assert float(row["eer_low"]) < float(row["eer"]) < float(row["eer_high"])
+        assert float(row["min_dcf_low"]) < float(row["min_dcf"]) <= float(row["min_dcf_high"])
+        assert Path("out", row["scores"]).exists()
+    assert float(rows[2]["eer_diff_high"]) < 0 < float(rows[1]["eer_diff_low"]) and not rows[0]["eer_diff"]
+    assert re.findall(r"^(\w+) +\d+\.\d \[\d+\.\d, \d+\.\d\] ", said, re.MULTILINE) == ["better", "base", "worse"]
+    assert "Clearly lower EER than base: better." in said and "Clearly higher EER than base: worse." in said
+    assert "No system is distinguishable" not in said and said == Path("out/results.txt").read_text()
+    assert {"det.pdf", "det.png", "scores.pdf"} < set(os.listdir("out/plots"))
+    page = Path("out/report.html").read_text()
+    assert page.index("<table") < page.index('alt="DET') < page.index("<h2") and "paper" not in page.split("base64")[0]
+
+
+def test_equal_systems_are_not_told_apart_and_speakers_are_found_without_utt2spk(capsys):
+    write_systems(**{"a/trials.full": 2, "b/trials.full": 2})
+    tool("compare", "trials", "a/trials.full", "b/trials.full")
+    said = capsys.readouterr().out
+    assert "No system is distinguishable from a." in said and "Clearly" not in said and "30 speakers" in said
+    assert sorted(os.listdir()) == ["a", "b", "trials", "utt2spk"]
+
+
+def test_few_trials_give_few_digits(capsys):
+    write_systems(speakers=4, takes=3, only=1)
+    tool("compare", "trials", "only")
+    assert re.search(r"^only +\d+ +\d\.\d$", said := capsys.readouterr().out, re.MULTILINE) and "no intervals" in said
+
+
+def test_names_stay_text_in_every_format():
+    name = r"=_<b>&%$\input{x}|[y](z)"
+    write_systems(speakers=8, takes=3, **{"plain": 2, name: 2})
+    tool("compare", "--out=out", "--replicates=20", "trials", "plain", name)
+    assert results("out")[1]["system"] == f"'{name}"
+    assert "=_&lt;b&gt;&amp;" in Path("out/report.html").read_text()
+    assert r"| =\_\<b\>\&%\$\\input{x}\|\[y\](z) |" in Path("out/results.md").read_text()
+    assert r"=\_\textless{}b\textgreater{}\&\%\$\textbackslash{}input\{x\}" in Path("out/results.tex").read_text()
+
+
+def test_every_system_has_its_own_style():
+    assert len({repr(style) for style in plots.styles(map(str, range(40))).values()}) == 40
+
+
+def test_bad_comparisons_are_refused(finished):
+    write_systems(speakers=4, takes=2, one=1)
+    for arguments, message in (
+        (("trials", "one", "./one"), "given twice"),
+        ((f"--out={finished}", "trials", "one"), "is an experiment"),
+        ((f"--utt2spk={write('other', 'x y')}", "trials", "one"), "none of the ids"),
+        (("trials", write("short", "s0-0 s0-1 1")), "no score for 27 trials"),
+    ):
+        with refused(message):
+            tool("compare", *arguments)
+
+
+def test_the_recipes_report_speaks_of_the_paper_only_for_its_data(finished):
+    page = re.sub(r'src="[^"]*"', "", (finished / "report.html").read_text())
+    assert "Table" not in page and "scale" not in page.replace("-scale", "") and "UBM and extractor" in page
