@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,8 +14,6 @@ from svda.errors import InputError
 from svda.io import files
 
 FORMAT = 1
-
-_writing = threading.Lock()  # the file's own lock keeps other processes out
 
 
 def load_speakers(path: str | os.PathLike[str]) -> dict[str, Voice]:
@@ -32,14 +29,14 @@ def load_speakers(path: str | os.PathLike[str]) -> dict[str, Voice]:
 
 
 def save_speakers(path: str | os.PathLike[str], speakers: Mapping[str, Voice]) -> None:
-    with _writing, files.create(Path(path), private=True, wait=True) as stream:
+    with files.create(Path(path), private=True, wait=True) as stream:
         stream.write(_encode(speakers))
 
 
 @contextlib.contextmanager
 def changing_speakers(path: str | os.PathLike[str]) -> Iterator[dict[str, Voice]]:
     """Yield the file's speakers, and save them afterwards. Other writers wait their turn, so no change is lost."""
-    with _writing, files.create(Path(path), private=True, wait=True) as stream:
+    with files.create(Path(path), private=True, wait=True) as stream:
         speakers = load_speakers(path) if os.path.isfile(path) else {}
         yield speakers
         stream.write(_encode(speakers))

@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
@@ -25,8 +26,14 @@ unknown_inputs: list[str] = []  # why some inputs cannot be listed
 outputs: list[str] = []
 before_commit: list[Callable[[], object]] = []
 
-_pending: list[Callable[[], object]] = []
-_cleanup: contextlib.ExitStack | None = None
+
+class _Transaction(threading.local):
+    def __init__(self) -> None:
+        self.pending: list[Callable[[], object]] = []
+        self.cleanup: contextlib.ExitStack | None = None
+
+
+_current = _Transaction()
 
 
 def watch(path: str | Path, audio: bool = False) -> str:
@@ -95,23 +102,22 @@ def is_file_name(name: str) -> bool:
 
 @contextlib.contextmanager
 def transaction() -> Iterator[contextlib.ExitStack]:
-    """Hold back all outputs until the outermost transaction succeeds."""
-    global _cleanup
-    if _cleanup:
-        yield _cleanup
+    """Hold back this thread's outputs until its outermost transaction succeeds."""
+    if _current.cleanup:
+        yield _current.cleanup
         return
     try:
-        with contextlib.ExitStack() as _cleanup:
-            yield _cleanup
-            for step in (*before_commit, *_pending):
+        with contextlib.ExitStack() as _current.cleanup:
+            yield _current.cleanup
+            for step in (*before_commit, *_current.pending):
                 step()
     finally:
-        _cleanup = None
-        _pending.clear()
+        _current.cleanup = None
+        _current.pending.clear()
 
 
 def on_commit(step: Callable[[], object]) -> None:
-    _pending.append(step)
+    _current.pending.append(step)
 
 
 @contextlib.contextmanager
