@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import read_ark, refused, shell, speech, tool, write, write_ark, write_audio
+from support import read_ark, recipe, refused, shell, speech, tool, write, write_ark, write_audio
 
 from svda.io import text
 from svda.io.datadir import read_data_dir, write_sources
@@ -91,3 +91,12 @@ def test_kaldi_cuts_the_segments_that_we_write(kaldi):
         "extract-segments scp:clean/wav.scp clean/segments ark:- | wav-to-duration --read-entire-file ark:- ark,t:-"
     )
     assert cuts.split() == ["a", "0.5", "b", "1"]
+
+
+def test_the_recipe_on_numpy_files_stays_fresh(vectors):
+    for (name, table), form in zip(vectors.items(), ("npy", "npz")):
+        save(f"data/{name}", form, table)
+    recipe("--data", "data", "--exp", "exp", "--stop-stage=0")
+    made = Path("exp/data/corpus").stat().st_mtime_ns
+    recipe("--data", "data", "--exp", "exp", "--stop-stage=0")
+    assert Path("exp/data/corpus").stat().st_mtime_ns == made

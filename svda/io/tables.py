@@ -53,7 +53,8 @@ def index(spec: str, lineage: Lineage | None = None, report: text.Report = text.
         entries = {key: entry for key, entry in entries.items() if _readable(entry)}
     if not entries:
         report(f"{name} has no entries. Check the step that made it.")
-    for path in dict.fromkeys(entry.path for entry in entries.values()):
+    is_one_file = "scp" not in modes and os.path.isfile(name)  # whose entries may be in a temporary copy
+    for path in [os.path.abspath(name)] if is_one_file else dict.fromkeys(entry.path for entry in entries.values()):
         if path.endswith("|"):
             watch_command(path)
         elif files.exists(path) and lineage:

@@ -16,23 +16,8 @@ log = logging.getLogger(__name__)
 
 _LABELS = {
     **dict.fromkeys(["target", "tgt", "true", "same", "genuine", "yes", "1", "1.0"], True),
-    **dict.fromkeys(
-        [
-            "nontarget",
-            "non-target",
-            "non_target",
-            "imp",
-            "impostor",
-            "imposter",
-            "false",
-            "different",
-            "no",
-            "0",
-            "0.0",
-            "-1",
-        ],
-        False,
-    ),
+    **dict.fromkeys(["nontarget", "non-target", "non_target", "imp", "impostor", "imposter"], False),
+    **dict.fromkeys(["false", "different", "no", "0", "0.0", "-1"], False),
 }
 _COLUMN_NAME = (
     r"#?((is|enrol+|enrol+ment|train|model|speaker|spk|test|segment|seg|utt|utterance|file|wav|path|audio|probe|trial"
