@@ -33,6 +33,7 @@ SlurmdSpoolDir=$home/spool
 SlurmctldPidFile=$home/slurmctld.pid
 SlurmdPidFile=$home/slurmd.pid
 ReturnToService=2
+MaxArraySize=4
 NodeName=$node NodeAddr=127.0.0.1 CPUs=2 RealMemory=16000
 PartitionName=batch Nodes=ALL Default=YES
 PartitionName=closed Nodes=ALL State=DOWN

@@ -8,8 +8,24 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ENV, ROOT, TINY, command, recipe, refused, run, scores_in, stacked, tool, write, write_conf
+from support import (
+    ENV,
+    ROOT,
+    TINY,
+    command,
+    recipe,
+    refused,
+    run,
+    scores_in,
+    speech,
+    stacked,
+    tool,
+    write,
+    write_audio,
+    write_conf,
+)
 
+from svda.corpora.layout import Clip, pair_trials, write_corpus
 from svda.io import files
 from svda.jobs import JobOptions, Jobs, balanced
 from svda.kernels import cores
@@ -59,6 +75,57 @@ def test_bad_input_in_a_job_is_reported_and_not_retried(launcher):
     assert ranges() == ["1:1"]
     with refused("cannot run 'no-such.pl'"):
         tool("compute-mfcc", "--cmd=no-such.pl", "scp:wav.scp", "ark:out")
+
+
+@pytest.mark.parametrize("output", ["out", "../plain/out"])
+def test_a_launcher_like_queue_pl_in_a_folder_with_a_space(monkeypatch, tmp_path, output):
+    write("my work/conf/queue.conf", "")
+    write("my work/path.sh", 'echo "$SVDA_JOB" >sourced')
+    write("my work/wav.scp", "a cat $AUDIO/a.wav |\n")
+    monkeypatch.setenv("AUDIO", str(write_audio("audio/a.wav", speech()).parent.absolute()))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir("my work")
+    shutil.copy(ROOT / "tests/queue.sh", ".")
+    tool("compute-mfcc", "--cmd=./queue.sh", "--job-retries=0", "scp:wav.scp", f"ark:{output}")
+    assert len(stacked(f"ark:{output}", 2)) == 150 and Path("sourced").read_text() == "1\n"
+    assert not list(tmp_path.glob(".cache/svda/*")) and not list(Path().glob(".svda*"))
+
+
+@pytest.fixture(scope="session")
+def real_speech(tmp_path_factory):
+    """Run the recipe here on real speech, once, and return a function that runs it as jobs and compares."""
+    home = tmp_path_factory.mktemp("real")
+    # Every frame is sampled, so that the UBM has more blocks of them than there are jobs.
+    conf = write_conf(home / "conf", **TINY | {"ubm": f"{TINY['ubm']} --subsample=1"})
+
+    def as_jobs(shared, *options):
+        if not (home / "exp").exists():
+            paths = sorted((shared / "corpora/LibriSpeech/dev-clean").glob("*/*/*.opus"))[::10]
+            clips = [Clip(path.stem, path.parts[-3], path.parts[-2], path) for path in paths]
+            test = [clip for clip in clips if clip.speaker > "6"]
+            with files.create_folder(home / "data") as folder:
+                train = [clip for clip in clips if clip not in test]
+                write_corpus(folder, "dev-clean", {"trials": pair_trials(test)}, train=train, test=test)
+            recipe("--data", home / "data", "--conf", conf, "--exp", home / "exp", "--stop-stage=7")
+        done = recipe("--data", home / "data", "--conf", conf, "--exp=exp", "--stop-stage=7", *options)
+        expected = sorted(home.glob("exp/*/scores/trials.full"))
+        assert expected
+        for path in expected:
+            np.testing.assert_allclose(scores_in(path.relative_to(home)), scores_in(path), atol=0.1)
+        return done.stderr
+
+    return as_jobs
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_every_stage_on_real_speech_through_a_launcher(real_speech, shared, launcher, count):
+    assert f"sample: running {count} of {count} jobs" in real_speech(shared, launcher, f"--nj={count}")
+
+
+def test_every_stage_on_real_speech_through_slurm(slurm, real_speech, shared, monkeypatch):
+    monkeypatch.setenv("SQUEUE_PARTITION", "closed")
+    said = real_speech(shared, "--cmd=slurm", "--nj=4")  # more than tests/slurm.sh allows in one array
+    assert "sample: running 4 of 4 jobs" in said and "again" not in said
 
 
 def test_saved_work_never_collides_with_a_stages_own_files(launcher):
