@@ -83,7 +83,15 @@ DEGENERATE = {
 
 
 @pytest.mark.parametrize(
-    "trainer", ["train-lda", "train-nda", "train-svda", "train-svda --strategy=ovr", "train-centring"]
+    "trainer",
+    [
+        "train-lda",
+        "train-nda",
+        "train-svda",
+        "train-svda --strategy=ovr",
+        "train-svda --strategy=whitened-ovr --shrinkage=auto --dim-share=auto",
+        "train-centring",
+    ],
 )
 @pytest.mark.parametrize("case", DEGENERATE)
 def test_degenerate_data_gives_sensible_scores(case, trainer):

@@ -73,9 +73,39 @@ def test_svda_equals_one_plain_libsvm_call_per_svm(strategy, cost):
 @pytest.mark.parametrize("speakers", [2, 3, 4, 5, 10, 49, 50, 200])
 def test_every_pair_of_speakers_is_solved_exactly_once(speakers):
     pairs = Counter(
-        pair for group in speaker_groups(speakers, "ovo") for pair in itertools.combinations(sorted(group), 2)
+        pair
+        for group in speaker_groups(speakers, one_vs_rest=False)
+        for pair in itertools.combinations(sorted(group), 2)
     )
     assert pairs == Counter(itertools.combinations(range(speakers), 2))
+
+
+def test_whitened_svda_equals_plain_svms_on_whitened_vectors():
+    from sklearn.svm import SVC
+
+    data = planted([7, 3, 9, 5] * 8, 24)
+    raw = (data.vectors - data.mean) * np.geomspace(1, 30, 24)
+    within = scatter_within(raw, data.speakers) / len(raw)
+    root = scipy.linalg.sqrtm(within)
+    white = raw @ np.linalg.inv(root)
+    units = white / np.linalg.norm(white, axis=1, keepdims=True)
+    units = (units - units.mean(axis=0)) / np.sqrt(units.var(axis=0).sum())
+    machines = [SVC(kernel="linear", C=2, tol=1e-6).fit(units, data.speakers == s) for s in range(32)]
+    normals, means = np.vstack([m.coef_ for m in machines]), data.with_vectors(white).speaker_means[data.speakers]
+    between = 0.7 * normals.T @ normals / np.sum(normals**2) + 0.3 * means.T @ means / np.sum(means**2)
+    options = "--strategy=whitened-ovr", "--cost=2", "--blend=0.3", "--dim=3"
+    transform = trained("train-svda", data.with_vectors(raw), *options)
+    assert_solves(transform @ scipy.linalg.block_diag(root, 1), between, np.eye(24), 0.03)
+
+
+def test_whitened_svda_drops_directions_only_with_many_speakers():
+    options = "--strategy=whitened-ovr", "--dim-share=auto"
+    assert [len(trained("train-svda", planted([3] * speakers, 10), *options)) for speakers in (29, 30)] == [10, 5]
+
+
+def test_a_full_blend_is_lda():
+    data = planted([6] * 20, 6)
+    np.testing.assert_allclose(trained("train-nda", data, "--blend=1"), trained("train-lda", data), atol=1e-4)
 
 
 def test_the_cost_means_the_same_at_any_scale():

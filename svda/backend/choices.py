@@ -52,16 +52,17 @@ def choose_projection_shrinkage(data: Labelled) -> float:
 
 def choose_plda_shrinkage(projected: Labelled, options: PldaOptions) -> PldaOptions:
     """Fill in the shrinkages that are auto."""
-    within, between = options.within_shrinkage, options.between_shrinkage
-    if within is not None and between is not None:
-        return options
-    steps = [
-        Shrinkage(None, step.within if within is None else within, step.between if between is None else between)
-        for step in _faded_steps(projected)
-    ]
-    step, reason = _choose(projected, steps)
-    log.info("chose --within-shrinkage=%g and --between-shrinkage=%g %s", step.within, step.between, reason)
-    return replace(options, within_shrinkage=step.within, between_shrinkage=step.between)
+    within, between, steps = options.within_shrinkage, options.between_shrinkage, _faded_steps(projected)
+    if within is None:
+        candidates = [Shrinkage(None, step.within, step.between if between is None else between) for step in steps]
+        step, reason = _choose(projected, candidates)
+        log.info("chose --within-shrinkage=%g %s", within := step.within, reason)
+    if between is None:
+        # A projection has seen the held-out speakers too, which flatters a high within-speaker shrinkage. Choosing
+        # this one apart keeps it from being carried along.
+        step, reason = _choose(projected, [Shrinkage(None, within, step.between) for step in steps])
+        log.info("chose --between-shrinkage=%g %s", between := step.between, reason)
+    return replace(options, within_shrinkage=within, between_shrinkage=between)
 
 
 def _faded_steps(data: Labelled) -> list[Shrinkage]:

@@ -13,7 +13,15 @@ from svda.backend.scale import Scale, ScaleOptions, rescale
 from svda.errors import InputError
 from svda.jobs import Jobs
 from svda.maths.plda import AdaptOptions, Plda, PldaOptions, adapt_plda, normalise_length, train_plda
-from svda.maths.projection import Labelled, ProjectionOptions, Scatters, project, train_projection
+from svda.maths.projection import (
+    Labelled,
+    ProjectionOptions,
+    Scatters,
+    blended,
+    lda_scatters,
+    project,
+    train_projection,
+)
 
 log = logging.getLogger(__name__)
 
@@ -76,4 +84,7 @@ def compute_scatters(method: Projection, data: Labelled, options: ProjectionOpti
     if not paired or not all(np.shape(part) == (data.dim,) * 2 and np.isfinite(part).all() for part in found[:2]):
         name = getattr(method.scatters, "__name__", "a projection")
         raise InputError(f"{name} must return two finite {data.dim} x {data.dim} matrices: between, then within.")
-    return Scatters(*found)
+    scatters = Scatters(*found)
+    if share := scatters.auto_blend if options.blend is None else options.blend:
+        return blended(scatters, lda_scatters(data).between, share, options.shrinkage or 0)
+    return scatters

@@ -72,6 +72,9 @@ class Scale:
     def offset_of(self, mean: np.ndarray) -> float:
         return float(np.linalg.norm(mean - self.mean)) / max(self.spread, 1e-30)
 
+    def distance_to(self, other: "Scale") -> float:
+        return float(np.linalg.norm(self.mean - other.mean)) + abs(self.length - other.length)
+
 
 def conform(training: Scale, sets: Mapping[str, np.ndarray]) -> list[np.ndarray]:
     """Return each named set of vectors on the training vectors' scale, or refuse it. Rows of zeros stay."""
@@ -102,7 +105,7 @@ def conform_sides(
     """Conform both sides of the trials to the vectors that the model with these notes was trained on."""
     if not options.check_scale or not (known := Scale.all_in(notes)):
         return enrolment, tests
-    training = min(known, key=lambda scale: scale.offset_of(tests.mean(axis=0)))
+    training = min(known, key=Scale.of(tests).distance_to)
     enrolled, tests = conform(training, {"the enrolment vectors": enrolment.vectors, "the test vectors": tests})
     return enrolment.with_vectors(enrolled), tests
 

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class SweepOptions(PluginOptions):
     systems: tuple[str, ...] = option((), "Systems to vary; by default, all that have a projection")
-    dims: tuple[int, ...] = option((), "Dimensions to try, besides no reduction or else two thirds", at_least=1)
+    dims: tuple[int, ...] = option((), "Dimensions to try, besides all and the paper's two thirds", at_least=1)
     costs: tuple[float, ...] = option((), "Costs to try, in systems that have --cost", above=0, at_most=1e6)
     adapt_to: str = option("", "A table of unlabelled vectors to adapt each PLDA to")
 
@@ -48,39 +48,44 @@ class Variant(NamedTuple):
 def variants(
     data: Labelled, sweep: SweepOptions, options_of: Mapping[str, ProjectionOptions], jobs: Jobs
 ) -> Iterator[Variant]:
-    chosen = {name: find_system(name, sweep.known) for name in sweep.systems or sweep.known}
     weighted = cache(partial(choices.weigh_speakers, data))
     choose_shrinkage = cache(choices.choose_projection_shrinkage)
-    # Costs are the outer loop, so that systems which share their SVMs come together.
-    for cost in (None, *sweep.costs):
-        for name, system in chosen.items():
-            if not isinstance(system.method, Projection):
-                continue
-            options: Any = system.fix(options_of[f"{system.projection} options"])
-            own_cost = getattr(options, "cost", None)
-            if cost is not None:
-                if own_cost in (None, cost):
-                    continue
-                options = replace(options, cost=cost)
-            speakers = weighted(options.one_recording_weight)
-            if options.shrinkage is None:
-                options = replace(options, shrinkage=choose_shrinkage(speakers))
-            scatters = compute_scatters(system.method, speakers, options, jobs)
-            directions = discriminant_directions(scatters, options.shrinkage)
-            keep = partial(dim_to_keep, speakers, scatters, len(directions))
-            two_thirds = keep(replace(options, dim=None, dim_share=TWO_THIRDS, match_lda=True))
-            reduces = keep(options) < len(directions)
-            dims = []
-            if cost is None:
-                dims.append(("no-reduction", len(directions)) if reduces else ("two-thirds", two_thirds))
-            if cost or not own_cost or own_cost in (sweep.costs or [own_cost]):
-                # A cost only shows where some directions are dropped.
-                usual = [keep(options) if reduces else two_thirds] if sweep.costs else []
-                dims += [("sweep", dim) for dim in sweep.dims or usual]
-            for setting, dim in dims:
-                if dim <= len(directions[: scatters.most]) or dim == len(directions):
-                    yield Variant(name, setting, spell(cost or own_cost or ""), affine(directions[:dim], speakers.mean))
-                else:
-                    log.warning(
-                        "warning: %s cannot have %d dimensions on this data, so that row is left out", name, dim
-                    )
+    for name, method, options, is_configured in _runs(sweep, options_of):
+        speakers, cost = weighted(options.one_recording_weight), getattr(options, "cost", "")
+        shrinkage = choose_shrinkage(speakers) if options.shrinkage is None else options.shrinkage
+        scatters = compute_scatters(method, speakers, replace(options, shrinkage=shrinkage), jobs)
+        directions = discriminant_directions(scatters, shrinkage)
+        keep = partial(dim_to_keep, speakers, scatters, len(directions))
+        # Where every direction is kept, projections and costs hardly differ. Two thirds is where the paper compares.
+        keeps_all = options.dim is None and options.dim_share in (None, 1)
+        reduced = keep(replace(options, dim_share=TWO_THIRDS, match_lda=True) if keeps_all else options)
+        dims = []
+        if is_configured and keeps_all:
+            dims.append(("two-thirds", reduced))
+        if is_configured and keep(options) < len(directions):
+            dims.append(("no-reduction", len(directions)))
+        if not sweep.costs:
+            dims += [("sweep", dim) for dim in sweep.dims]
+        elif cost in ("", *sweep.costs):
+            dims += [("sweep", dim) for dim in sweep.dims or [reduced]]
+        for setting, dim in dims:
+            if dim <= len(directions[: scatters.most]) or dim == len(directions):
+                yield Variant(name, setting, spell(cost), affine(directions[:dim], speakers.mean))
+            else:
+                log.warning("warning: %s cannot have %d dimensions on this data, so that row is left out", name, dim)
+
+
+def _runs(
+    sweep: SweepOptions, options_of: Mapping[str, ProjectionOptions]
+) -> Iterator[tuple[str, Projection, ProjectionOptions, bool]]:
+    """Yield each system as configured, and then at each other cost, so that those which share SVMs come together."""
+    configured: list[tuple[str, Projection, Any]] = []
+    for name in sweep.systems or sweep.known:
+        system = find_system(name, sweep.known)
+        if isinstance(system.method, Projection):
+            configured.append((name, system.method, system.fix(options_of[f"{system.projection} options"])))
+            yield *configured[-1], True
+    for cost in sweep.costs:
+        for name, method, options in configured:
+            if getattr(options, "cost", cost) != cost:
+                yield name, method, replace(options, cost=cost), False

@@ -26,6 +26,11 @@ def solve_pairs(vectors: np.ndarray, sizes: np.ndarray, cost: float) -> tuple[np
     Returns y * alpha as (classes, N), where entry (c, n) is for row n in the SVM against class c and the earlier
     class of a pair is positive; and each pair's rho, in the order of `np.triu_indices`.
     """
+    # libsvm is handed raw pointers, and checks nothing.
+    if vectors.dtype != np.float32 or vectors.ndim != 2 or sizes.dtype.kind not in "iu":
+        raise TypeError(f"solve_pairs needs float32 rows and integer sizes, not {vectors.dtype} and {sizes.dtype}")
+    if len(sizes) < 2 or sizes.min() < 1 or sizes.sum() != len(vectors):
+        raise ValueError("solve_pairs needs two or more classes, whose sizes add up to the number of rows")
     svm, _ = _library()
     count, classes = len(vectors), len(sizes)
     nodes = np.empty((count, count + 1), np.dtype([("index", np.intc), ("value", np.float64)], align=True))

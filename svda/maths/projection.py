@@ -18,12 +18,15 @@ TWO_THIRDS = 0.66667  # the paper keeps 400 of 600; rounded up, as the dimension
 @dataclass(frozen=True)
 class ProjectionOptions(WeightOptions):
     dim: int | None = option(None, "Directions kept; auto goes by --dim-share", at_least=1)
-    dim_share: float = option(
-        TWO_THIRDS, "With --dim=auto, the share to keep; under 1, no more than the speakers allow", above=0, at_most=1
+    dim_share: float | None = option(
+        TWO_THIRDS, "With --dim=auto, the share to keep, if the speakers allow; auto is usually 1", above=0, at_most=1
     )
     match_lda: bool = option(False, "With --dim-share under 1, keep no more directions than LDA could")
     shrinkage: float | None = option(
         0.0, "Pull the within-class scatter this far towards a multiple of I; or auto", at_least=0, at_most=1
+    )
+    blend: float | None = option(
+        None, "Mix this share of LDA's S_b into the between-class scatter; auto is usually 0", at_least=0, at_most=1
     )
 
 
@@ -38,6 +41,8 @@ class Scatters(NamedTuple):
     most: int | None = None  # the rank that `between` can have
     reason: str = ""  # why, for a message
     notes: Mapping[str, float] = MappingProxyType({})  # for the report
+    auto_share: float = 1.0  # what --dim-share=auto means for this method
+    auto_blend: float = 0.0  # and --blend=auto
 
 
 def lda_scatters(data: Labelled) -> Scatters:
@@ -61,6 +66,13 @@ def whitening(within: np.ndarray) -> np.ndarray:
     return (vectors[:, varying] / np.sqrt(values[varying])).T
 
 
+def blended(scatters: Scatters, other: np.ndarray, share: float, shrinkage: float) -> Scatters:
+    """Mix in another between-class scatter. Each is first given trace 1, where the within-class scatter is I."""
+    whitener = whitening(shrink(scatters.within, shrinkage))
+    own, other = (part / (np.vdot(whitener @ part, whitener) or 1) for part in (scatters.between, other))
+    return scatters._replace(between=(1 - share) * own + share * other)
+
+
 def discriminant_directions(scatters: Scatters, shrinkage: float) -> np.ndarray:
     """Return the directions as rows of unit within-class variance, best first by Eq. (4)."""
     whitener = whitening(shrink(scatters.within, shrinkage))
@@ -74,10 +86,9 @@ def dim_to_keep(data: Labelled, scatters: Scatters, available: int, options: Pro
     """Beyond the rank of the between-class scatter the directions have no order, so all or none of those are kept."""
     most = min(available, scatters.most or available)
     if options.dim is None:
-        if options.dim_share == 1:
+        if (share := options.dim_share or scatters.auto_share) == 1:
             return available
-        share = max(1, int(options.dim_share * data.dim))
-        return min(share, most, len(data.sizes) - 1 if options.match_lda else most)
+        return min(max(1, int(share * data.dim)), most, len(data.sizes) - 1 if options.match_lda else most)
     if options.dim <= most or options.dim == available:
         return options.dim
     if options.dim > data.dim:

@@ -9,11 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from svda.kernels import svm
-from svda.maths.projection import Labelled, ProjectionOptions, Scatters
+from svda.maths.plda import normalise_length
+from svda.maths.projection import Labelled, ProjectionOptions, Scatters, affine, project, shrink, whitening
 from svda.options import option
 
-STRATEGIES = ("weighted-ovo", "ovo", "ovr")
+STRATEGIES = ("weighted-ovo", "ovo", "ovr", "whitened-ovr")
 RIVALS = 128  # other speakers' vectors that a one-vs-rest SVM starts with
+# whitened-ovr's settings, chosen on development speakers; see docs/results.md.
+WHITENED_BLEND, WHITENED_SHARE = 0.08, 0.5
+SPEAKERS_PER_DIMENSION = 3  # with fewer, dropping directions does harm
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,10 @@ class SvdaOptions(ProjectionOptions):
         0.5, "weighted-ovo: a pair's factor for each class that is all support vectors", above=0, at_most=1
     )
 
+    @property
+    def one_vs_rest(self) -> bool:
+        return self.strategy.endswith("ovr")
+
 
 class SvmStats(NamedTuple):
     """Sums over SVMs."""
@@ -33,6 +41,19 @@ class SvmStats(NamedTuple):
     tally: np.ndarray  # (3,) coefficients: all, those not zero, those at the bound
 
 
+def svm_inputs(data: Labelled, options: SvdaOptions) -> tuple[Labelled, np.ndarray | None]:
+    """Return the vectors that the SVMs see, and the matrix that takes their normals back to the data's space, if any.
+
+    An SVM's normal is already about inv(S_w) times a difference of means, and Eq. (4) applies that inverse again.
+    Where S_w is the identity, doing so twice does no harm.
+    """
+    if options.strategy != "whitened-ovr":
+        return standardise(data), None
+    whitener = whitening(shrink(data.within_scatter() / data.count, options.shrinkage or 0))
+    white = normalise_length(project(affine(whitener, data.mean), data.vectors))
+    return standardise(data.with_vectors(white)), np.linalg.pinv(whitener)
+
+
 def standardise(data: Labelled) -> Labelled:
     """Centre, and divide by the one factor that makes the mean squared length 1, so that the cost has a scale."""
     centred = np.subtract(data.vectors, data.mean, out=np.empty(data.vectors.shape, np.float32), casting="same_kind")
@@ -40,13 +61,13 @@ def standardise(data: Labelled) -> Labelled:
     return data.with_vectors(centred)
 
 
-def speaker_groups(speakers: int, strategy: str) -> list[np.ndarray]:
+def speaker_groups(speakers: int, one_vs_rest: bool) -> list[np.ndarray]:
     """Divide the SVMs into small independent pieces of work.
 
     For one-vs-one, the speakers are points of a q x q grid with q prime, and the groups are its lines modulo q. Two
     points share exactly one line, so multi-class calls on groups of about sqrt(S) speakers solve each pair once.
     """
-    if strategy == "ovr":
+    if one_vs_rest:
         return np.array_split(np.arange(speakers), -(-speakers // 16))
     side = next(q for q in itertools.count(max(2, math.isqrt(speakers - 1) + 1)) if all(q % d for d in range(2, q)))
     steps = np.arange(side)
@@ -59,7 +80,7 @@ def solve_groups(data: Labelled, groups: Sequence[np.ndarray], options: SvdaOpti
     """Train the SVMs of some groups on standardised data."""
     count, size = data.vectors.shape
     stats = SvmStats(np.zeros((3, size, size)), np.zeros(count, np.int64), np.zeros(3, np.int64))
-    if options.strategy == "ovr":
+    if options.one_vs_rest:
         parts = [_one_vs_rest(data, group, options.cost, stats) for group in groups]
     else:
         parts = [_one_vs_one(data, group, options.cost, stats) for group in groups]
@@ -70,27 +91,37 @@ def solve_groups(data: Labelled, groups: Sequence[np.ndarray], options: SvdaOpti
     return stats
 
 
-def svda_scatters(data: Labelled, stats: SvmStats, options: SvdaOptions) -> Scatters:
+def svda_scatters(data: Labelled, stats: SvmStats, back: np.ndarray | None, options: SvdaOptions) -> Scatters:
     # The paper gives no formula for the weight. This one is the project's choice.
     weights = (options.weak_weight if options.strategy == "weighted-ovo" else 1.0) ** np.arange(3)
     support, speakers = data.subset(stats.support > 0), len(data.sizes)
     within = support.within_scatter() / support.count  # Eq. (8)
-    planes = min(speakers if options.strategy == "ovr" else math.inf, math.comb(speakers, 2))
+    planes = min(speakers if options.one_vs_rest else math.inf, math.comb(speakers, 2))
     reason = f"{speakers} speakers give {options.strategy}"
-    return Scatters(np.tensordot(weights, stats.between, axes=1), within, int(planes), reason)
+    between = np.tensordot(weights, stats.between, axes=1)
+    if back is None:
+        return Scatters(between, within, int(planes), reason)
+    share = WHITENED_SHARE if data.weights.sum() >= SPEAKERS_PER_DIMENSION * data.dim else 1.0
+    return Scatters(back @ between @ back.T, within, int(planes), reason, auto_share=share, auto_blend=WHITENED_BLEND)
 
 
 def _one_vs_one(data: Labelled, group: np.ndarray, cost: float, stats: SvmStats) -> tuple[np.ndarray, np.ndarray]:
+    """Return the normal of each pair's SVM, and how many of its two speakers are all support vectors."""
     rows = np.concatenate([np.arange(data.bounds[s], data.bounds[s + 1]) for s in group])
     part = Labelled(data.vectors[rows], data.sizes[group])
-    coefficients, _ = svm.solve_pairs(part.vectors, part.sizes, cost)
-    _count(stats, rows, coefficients, cost, (len(group) - 1) * len(rows))
-    single = coefficients.astype(np.float32)
-    halves = np.array([single[:, a:b] @ part.vectors[a:b] for a, b in itertools.pairwise(part.bounds)])
-    weak = np.logical_and.reduceat(coefficients != 0, part.bounds[:-1], axis=1).astype(int)
-    first, second = np.triu_indices(len(group), k=1)
-    scales = np.sqrt(data.weights[group[first]] * data.weights[group[second]], dtype=np.float32)[:, None]
-    return scales * (halves[first, second] + halves[second, first]), weak[first, second] + weak[second, first]
+    y_alpha, _ = svm.solve_pairs(part.vectors, part.sizes, cost)  # (c, n): row n, in its SVM against speaker c
+    _count(stats, rows, y_alpha, cost, (len(group) - 1) * len(rows))
+
+    # w_ij is the sum of y alpha x over the vectors of speakers i and j. terms[i, j] holds speaker i's part of it.
+    terms = np.array(
+        [y_alpha[:, a:b].astype(np.float32) @ part.vectors[a:b] for a, b in itertools.pairwise(part.bounds)]
+    )
+    i, j = np.triu_indices(len(group), k=1)
+    normals = terms[i, j] + terms[j, i]
+
+    normals *= np.sqrt(data.weights[group[i]] * data.weights[group[j]], dtype=np.float32)[:, None]
+    all_support = np.logical_and.reduceat(y_alpha != 0, part.bounds[:-1], axis=1).astype(int)
+    return normals, all_support[i, j] + all_support[j, i]
 
 
 def _one_vs_rest(data: Labelled, group: np.ndarray, cost: float, stats: SvmStats) -> tuple[np.ndarray, np.ndarray]:

@@ -18,9 +18,9 @@ from svda.maths.scoring import BackEnd, ScoreOptions
 
 FOLDS = 4
 FEWEST_SPEAKERS = 2 * FOLDS  # a fold needs two, for nontarget trials
-ENOUGH_SPEAKERS = 300  # to hold out in all
+SPEAKERS_PER_FOLD = 150  # at most
 VECTORS_PER_SPEAKER = 24  # more would cost time, and hardly change the choice
-VECTORS_PER_FOLD = 400  # to make trials of, unless that leaves a speaker fewer than four
+VECTORS_PER_FOLD = 400  # to make trials of, unless that leaves a speaker fewer than six
 LEAST_SHRINKAGE = 1e-4  # keeps a covariance invertible
 
 
@@ -44,15 +44,15 @@ def cross_validate(data: Labelled, candidates: Sequence[Shrinkage]) -> Validatio
     data = _thin(data, VECTORS_PER_SPEAKER)
     ranked = np.argsort(np.linalg.norm(data.speaker_means - data.mean, axis=1))
     ranked = ranked[data.recordings[ranked] > 1]
-    step = max(FOLDS, len(ranked) // ENOUGH_SPEAKERS)
-    folds = [ranked[start::step] for start in range(min(FOLDS, -(-ENOUGH_SPEAKERS * step // len(ranked))))]
+    step = max(FOLDS, -(-len(ranked) // SPEAKERS_PER_FOLD))
+    folds = [ranked[start::step] for start in range(FOLDS)]
     errors = list(cores.imap(lambda held_out: _errors(data, held_out, candidates), folds))
     return Validation(np.mean(errors, axis=0), sum(map(len, folds)))
 
 
 def _errors(data: Labelled, held_out: np.ndarray, candidates: Sequence[Shrinkage]) -> list[float]:
     is_held = np.isin(data.speakers, held_out)
-    training, tests = data.subset(~is_held), _thin(data.subset(is_held), max(4, VECTORS_PER_FOLD // len(held_out)))
+    training, tests = data.subset(~is_held), _thin(data.subset(is_held), max(6, VECTORS_PER_FOLD // len(held_out)))
     pairs = np.triu(np.not_equal.outer(_sessions(tests), _sessions(tests)))
     is_target = np.equal.outer(tests.speakers, tests.speakers)[pairs]
     if is_target.all():
