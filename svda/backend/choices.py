@@ -57,9 +57,10 @@ def choose_plda_shrinkage(projected: Labelled, options: PldaOptions) -> PldaOpti
         candidates = [Shrinkage(None, step.within, step.between if between is None else between) for step in steps]
         step, reason = _choose(projected, candidates)
         log.info("chose --within-shrinkage=%g %s", within := step.within, reason)
+        steps = steps[: candidates.index(step) + 1]
     if between is None:
-        # A projection has seen the held-out speakers too, which flatters a high within-speaker shrinkage. Choosing
-        # this one apart keeps it from being carried along.
+        # A projection has seen the held-out speakers too, which flatters a high within-speaker shrinkage. This one
+        # may therefore stay on a lower step.
         step, reason = _choose(projected, [Shrinkage(None, within, step.between) for step in steps])
         log.info("chose --between-shrinkage=%g %s", between := step.between, reason)
     return replace(options, within_shrinkage=within, between_shrinkage=between)
