@@ -23,16 +23,12 @@ SHORTEST = 0.09  # a click, once smoothed, is over sooner
 HELD = 0.07  # a spectrum that stays the same for this long is a tone
 TONE_EDGE = 0.08  # a tone's start and end, which are not steady
 MUTE_EDGE = 0.06  # the deltas of frames this near to a mute would show the cut
-BREAK = 0.12  # a sound ends at twice this much quiet
 PAUSE = 0.3  # how much of a pause, on each side of speech, belongs to the speaking
-STRANGE, STRANGE_LOUD = 0.5, 0.15  # the network is believed when it rejects this much sound, or loud sound, at once
 
 QUIET, MUTED = 10, 60  # dB below the speech
 UNEVEN = 2.5  # dB: noise that only swells and fades rises by the same in every band
 STEADY = 0.04  # the largest share of a tone's power that changes in 40 ms
-ALIKE = 1.5  # how far its cepstra may be from those of the speech, in standard deviations
 TAIL = 0.75  # speech goes on while it keeps this share of --speech-rise
-SURE, POSSIBLE = 0.55, 0.05  # the network's probabilities that start speech, and that carry it on
 
 
 @dataclass(frozen=True)
@@ -42,7 +38,7 @@ class DetectorOptions(VadOptions):
     )
     speech_rise: float = option(3.7, "How far speech stands above the background, in dB over all bands", above=0)
     speech_range: float = option(30.0, "Drop frames that are this many dB below the louder speech", above=0)
-    speech_network: bool = option(False, "Also drop barks, cries and tunes with Silero VAD; ten times slower")
+    speech_network: bool = option(False, "Also drop barks, cries and tunes with Silero VAD; slow, and needs the audio")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -77,35 +73,12 @@ class Sounds:
         """Return the loudness that a quarter of these frames reach."""
         return float(np.sort(self.loudness[speech])[3 * np.count_nonzero(speech) // 4])
 
-    def speech(self, options: DetectorOptions, voice: np.ndarray | None = None) -> np.ndarray:
-        """Mark the frames of speech. `voice` is a network's probability of speech in each frame."""
-        speech = self.lively(options)
-        if voice is not None:
-            speech &= ~self._strange(speech, voice, options)
-        if not speech.any():
-            return speech
-        below = self.level(speech) - self.loudness
-        return speech & (below < options.speech_range) & ~widen(below > MUTED, self.frames(MUTE_EDGE))
-
-    def _strange(self, lively: np.ndarray, voice: np.ndarray, options: DetectorOptions) -> np.ndarray:
-        """Mark the stretches without a voice that hold more than a breath, so that clean speech is left alone."""
-        voiced = runs_with(voice > POSSIBLE, voice > SURE)
-        if not (known := lively & voiced).any():
+    def speech(self, options: DetectorOptions, lively: np.ndarray) -> np.ndarray:
+        """Mark the frames of speech: those of the lively sounds that are loud enough, and not cut by a mute."""
+        if not lively.any():
             return lively
-        below, apart = self.level(known) - self.loudness, ~widen(voiced, self.frames(0.1))
-        heard = lively & (below < options.speech_range)
-        strange = runs_with(~voiced, apart & heard, self.frames(STRANGE))
-        strange |= runs_with(~voiced, apart & heard & (below < QUIET), self.frames(STRANGE_LOUD))
-        strange &= widen(heard, self.frames(BREAK))
-        # The network is slow to take up an unusual voice. What runs on from the speech and sounds like it stays.
-        close = widen(known, self.frames(BREAK))
-        mean, spread = self.mfcc[known].mean(axis=0), self.mfcc[known].std(axis=0) + 1e-3
-        most = min(known.sum(), 4 * np.sum(voice > SURE))  # a moment's mistake must not vouch for a whole clip
-        for start, stop in np.flatnonzero(np.diff(strange, prepend=False, append=False)).reshape(-1, 2):
-            sound, runs_on = self.mfcc[start:stop][heard[start:stop]], close[start:stop].any()
-            if runs_on and 0 < len(sound) <= most and np.mean(((sound - mean) / spread) ** 2) < ALIKE**2:
-                strange[start:stop] = False
-        return strange
+        below = self.level(lively) - self.loudness
+        return lively & (below < options.speech_range) & ~widen(below > MUTED, self.frames(MUTE_EDGE))
 
 
 def suits(options: MfccOptions) -> bool:
@@ -118,7 +91,8 @@ def decide(mfcc: np.ndarray, features: MfccOptions, options: DetectorOptions) ->
     """Return 1 for each frame of speech and 0 for the others, from MFCCs alone, by the chosen detector."""
     if options.detector == "energy" or not len(mfcc):
         return compute_vad(mfcc, options)
-    return measure(mfcc, features).speech(options).astype(np.float32)
+    sounds = measure(mfcc, features)
+    return sounds.speech(options, sounds.lively(options)).astype(np.float32)
 
 
 def with_pauses(speech: np.ndarray, energy: np.ndarray, shift: float) -> np.ndarray:

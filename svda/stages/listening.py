@@ -7,6 +7,7 @@ import numpy as np
 from svda.maths import detector
 from svda.maths.detector import DetectorOptions
 from svda.maths.mfcc import MfccOptions, compute_mfcc
+from svda.maths.voicing import without_voice
 
 RATE = 8000
 CHUNK = 256  # samples for which the network gives one probability
@@ -27,13 +28,14 @@ def find_speech(signal: np.ndarray, mfcc: np.ndarray, features: MfccOptions, opt
     analysis, cepstra = (features, mfcc) if detector.suits(features) else (ANALYSIS, compute_mfcc([signal], ANALYSIS))
     if not len(cepstra):
         return np.zeros(len(mfcc), bool)
-    sounds, voice = detector.measure(cepstra, analysis), None
-    if options.speech_network and (lively := sounds.lively(options)).any():
+    sounds = detector.measure(cepstra, analysis)
+    lively = sounds.lively(options)
+    if options.speech_network and lively.any():
         chunks = np.pad(signal, (0, -len(signal) % CHUNK)).reshape(-1, CHUNK)
         at = _nearest(analysis.centres(len(cepstra)), CHUNK / RATE / 2, CHUNK / RATE, len(chunks))
-        voice = _voice_probabilities(chunks, at[lively])[at]
+        lively &= ~without_voice(sounds, lively, _voice_probabilities(chunks, at[lively])[at], options)
     at = _nearest(features.centres(len(mfcc)), analysis.centres(1)[0], sounds.shift, len(cepstra))
-    return sounds.speech(options, voice)[at]
+    return sounds.speech(options, lively)[at]
 
 
 def _nearest(times: np.ndarray, first: float, step: float, count: int) -> np.ndarray:

@@ -1,0 +1,41 @@
+"""The second test for speech: which of the detector's sounds to drop, given a network's probabilities.
+
+Only whole stretches are dropped, so clean speech keeps the very frames that the detector alone gives it.
+"""
+
+import numpy as np
+
+from svda.maths.detector import QUIET, DetectorOptions, Sounds, runs_with, widen
+
+SURE, POSSIBLE = 0.55, 0.05  # the probabilities that start a voice, and that carry it on
+MOSTLY = 0.2  # under this mean probability, a voice may be a moment's mistake, and vouches for nothing else
+ALIKE = 1.5  # how far a sound's cepstra may be from the voice's and still be like it, in standard deviations
+
+# In seconds:
+LAG = 0.1  # by how much the network may miss the ends of a voice
+BREATH, LOUD_BREATH = 0.5, 0.15  # less sound, or loud sound, than this between two voices is left alone
+BREAK = 0.12  # a sound ends at twice this much quiet
+
+
+def without_voice(sounds: Sounds, lively: np.ndarray, probability: np.ndarray, options: DetectorOptions) -> np.ndarray:
+    """Mark the frames to drop: barks, cries, tunes and the like."""
+    voiced = runs_with(probability > POSSIBLE, probability > SURE)
+    if not (voice := lively & voiced).any():
+        return lively
+    below, apart = sounds.level(voice) - sounds.loudness, ~widen(voiced, sounds.frames(LAG))
+    heard = lively & (below < options.speech_range)
+    strange = runs_with(~voiced, apart & heard, sounds.frames(BREATH))
+    strange |= runs_with(~voiced, apart & heard & (below < QUIET), sounds.frames(LOUD_BREATH))
+    strange &= widen(heard, sounds.frames(BREAK))
+    return strange & ~_continuing(sounds, strange, heard, voice) if probability[lively].mean() > MOSTLY else strange
+
+
+def _continuing(sounds: Sounds, strange: np.ndarray, heard: np.ndarray, voice: np.ndarray) -> np.ndarray:
+    """Mark the stretches that run on from the voice and sound like it. The network is slow on an unusual voice."""
+    spoken, close, found = sounds.mfcc[voice], widen(voice, sounds.frames(BREAK)), np.zeros_like(strange)
+    mean, spread = spoken.mean(axis=0), spoken.std(axis=0) + 1e-3
+    for start, stop in np.flatnonzero(np.diff(strange, prepend=False, append=False)).reshape(-1, 2):
+        sound = sounds.mfcc[start:stop][heard[start:stop]]
+        if close[start:stop].any() and 0 < len(sound) <= len(spoken):
+            found[start:stop] = np.mean(((sound - mean) / spread) ** 2) < ALIKE**2
+    return found
