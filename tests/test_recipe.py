@@ -230,14 +230,13 @@ def test_stage_0_lists_every_problem(data, caplog):
     assert not Path("out").exists()
 
 
-def test_all_sets_come_from_the_same_kind_of_table(data, finished, caplog):
+def test_all_sets_come_from_the_same_kind_of_table(data, finished):
     shutil.copy(finished / "features/train.feats.scp", data / "train/feats.scp")
     tool("check-data", data, "out")
     assert Path("out/train/wav.scp").exists() and not Path("out/train/feats.scp").exists()
     (data / "train/wav.scp").unlink()
     with refused("the sizes differ: .*feats.scp.* has 20, but .*--num-ceps, has 13"):
         tool("check-data", "--num-ceps=13", data, "out")
-    assert "warning: mixing train/feats.scp, test/wav.scp" in caplog.text
     for name, table in (("train", "ivector"), ("enroll", "xvector"), ("test", "xvector")):
         shutil.copy(finished / f"ivectors/{'train' if name == 'train' else 'test'}.scp", data / name / f"{table}.scp")
     with refused("only some sets have embeddings of one name"):

@@ -77,9 +77,12 @@ class Lineage:
     def frames_in(self, seconds: float) -> int:
         return max(1, round(1000 * seconds / self.facts.get("frame_shift", 10)))
 
-    def read(self, path: str) -> None:
-        for name, value in _read_record(path).get("facts", {}).items():
+    def read(self, path: str) -> bool:
+        """Add the facts of a file's record, and tell whether it has any."""
+        facts = _read_record(path).get("facts", {})
+        for name, value in facts.items():
             self.add(name, value, path)
+        return bool(facts)
 
     def write(self, path: str, stream: IO[bytes], **notes: Any) -> None:
         """Write the record of an output that is complete in `stream`. Notes are for the report."""

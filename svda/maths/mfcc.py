@@ -169,9 +169,11 @@ def _cosines(options: MfccOptions) -> np.ndarray:
     """Return the liftered DCT, which takes log mel energies to cepstra."""
     bins, order = options.num_mel_bins, np.arange(options.num_ceps)
     cosines = np.cos(np.pi / bins * np.outer(np.arange(bins) + 0.5, order)) * np.sqrt(np.where(order, 2, 1) / bins)
-    if options.cepstral_lifter:
-        cosines *= 1 + options.cepstral_lifter / 2 * np.sin(np.pi * order / options.cepstral_lifter)
-    return cosines
+    return cosines * lifter(options.cepstral_lifter, options.num_ceps)
+
+
+def lifter(constant: float, count: int) -> np.ndarray:
+    return 1 + constant / 2 * np.sin(np.pi * np.arange(count) / constant) if constant else np.ones(count)
 
 
 @functools.cache

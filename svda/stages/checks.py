@@ -100,12 +100,8 @@ def _check_sources(root: Path, sources: Mapping[str, str], problems: Problems) -
     is_mixed = len(set(map(kind_of, used))) > 1
     if is_mixed and used.intersection(EMBEDDINGS):
         problems.append(f"{root}: only some sets have embeddings of one name ({listed}). Give them for every set.")
-    elif is_mixed:
-        log.warning(
-            "warning: mixing %s. The results are wrong unless mfcc.conf is how those features were made", listed
-        )
-    elif used - {"wav.scp"}:
-        log.info("starting from %s, so no audio is read and mfcc.conf does not apply", " and ".join(sorted(used)))
+    elif not is_mixed and used - {"wav.scp"}:
+        log.info("starting from %s, so no audio is read", " and ".join(sorted(used)))
 
 
 def _check_contents(data: DataDir, mfcc: MfccOptions, options: AudioOptions, problems: Problems) -> dict[int, str]:
