@@ -170,3 +170,12 @@ def test_sides_commas_in_ids_and_other_score_files():
 def test_faults_in_a_spreadsheet(content, message):
     with refused(message):
         listed(content)
+
+
+def test_scores_are_written_with_six_decimals_and_blank_blocks_are_passed_over(monkeypatch):
+    write("t", 'a "x\nNA y\nb  z\nc\tw\n')
+    block = columns.Block(columns.Extent("t", "t", 0, Path("t").stat().st_size), 2, "")
+    written = block.with_scores((0, 1), np.array([0, -1e-6, -1e6, 12.3456789]))
+    assert written == b'a "x 0.000000\nNA y -0.000001\nb z -1000000.000000\nc w 12.345679\n'
+    monkeypatch.setattr(columns, "BLOCK", 20)
+    assert len(listed("m x target\n" + " \n" * 50 + "m y imp\n" + "\n" * 99)) == 2

@@ -206,7 +206,7 @@ def _labels(block: columns.Block, column: int) -> np.ndarray:
     labels = [word[:40].decode(errors="replace") for word in words]
     for code, label in enumerate(labels):
         if not _is_label(label):
-            where = block.where(int(np.argmax(codes == code)))
+            where = block.extent.where(int(np.argmax(codes == code)))
             raise InputError(f"{where}: '{label}' is not a label. Write target or nontarget.")
     return np.array([_LABELS[label.lower()] for label in labels], bool)[codes]
 

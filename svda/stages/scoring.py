@@ -64,9 +64,8 @@ class _Scoring:
         block, sides = self.listing.block(extent), self.listing.sides
         models, tests = (trials.look_up(block, column, places) for column, places in zip(sides, self.places))
         if len(rows := np.flatnonzero((models < 0) | (tests < 0))):
-            edges = block.edges[rows, np.where(models[rows] < 0, *sides)].tolist()
-            keys = list(dict.fromkeys(block.bytes[start:stop].decode(errors="replace") for start, stop in edges))
-            first = (extent, edges[0][0], "model" if models[rows[0]] < 0 else "test")
+            keys = list(dict.fromkeys(block.word(row, sides[0 if models[row] < 0 else 1]) for row in rows[:1000]))
+            first = (extent, int(rows[0]), "model" if models[rows[0]] < 0 else "test")
             return _Scored(b"", len(block), 0, len(rows), tuple(keys[:4]), first)
         silent = int(np.count_nonzero(self.scorer.without_speech(models, tests)))
         return _Scored(block.with_scores(sides, self.scorer.score(models, tests)), len(block), silent)
