@@ -91,6 +91,20 @@ def test_a_launcher_like_queue_pl_in_a_folder_with_a_space(monkeypatch, tmp_path
     assert not list(tmp_path.glob(".cache/svda/*")) and not list(Path().glob(".svda*"))
 
 
+@pytest.mark.parametrize("folder", ["checkout", "my checkout"])
+def test_a_job_never_builds_the_environment(monkeypatch, tmp_path, features, folder):
+    write(f"{folder}/conf/queue.conf", "")
+    building = "svda_build_environment() {"
+    write(f"{folder}/path.sh", (ROOT / "path.sh").read_text().replace(building, f"{building} touch built; return 1;"))
+    monkeypatch.setattr("svda.jobs.launchers.RECIPE", tmp_path / folder)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PATH", os.defpath)
+    monkeypatch.chdir(folder)
+    assert "touch built" in Path("path.sh").read_text()
+    tool(*features, "--nj=1", f"--cmd={ROOT}/tests/queue.sh")
+    assert not Path("built").exists()
+
+
 @pytest.fixture(scope="session")
 def real_speech(tmp_path_factory):
     """Run the recipe here on real speech, once, and return a function that runs it as jobs and compares."""

@@ -1,10 +1,12 @@
 """Agreement with Kaldi's own programs, and files passed both ways."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support import (
+    ROOT,
     mfcc_of,
     planted,
     read_ark,
@@ -220,6 +222,48 @@ def test_kaldis_mean_is_subtracted_first(back_end):
     for name in ("enroll", "test"):
         shell(f"ivector-subtract-global-mean mean.vec ark:{name}.ark ark:centred && mv centred {name}.ark")
     np.testing.assert_allclose(ours, kaldi_scores(), atol=1e-3)
+
+
+def documented_scores(recipe):
+    """Run the command that docs/kaldi.md gives for a recipe's back end."""
+    words = (
+        re.search(rf"# {recipe}\n((?:.*\\\n)*.*)", (ROOT / "docs/kaldi.md").read_text())[1].replace("\\", "").split()
+    )
+    tool(*words[1:])
+    return scores_in("scores")
+
+
+@pytest.fixture
+def extracted(back_end):
+    """Lay the vectors out as Kaldi's extract_ivectors.sh does."""
+    for name in ("train", "enroll", "test"):
+        shell(f"""mkdir {name} && cp {name}.utt2spk {name}/utt2spk
+        copy-vector ark:{name}.ark ark,scp:{name}/ivector.ark,{name}/ivector.scp""")
+
+
+def test_the_back_end_of_sre10_v1(extracted):
+    unit, centred = "ivector-normalize-length", "ivector-subtract-global-mean mean.vec"
+    shell(f"""set -e
+    {unit} ark:train.ark ark:- | ivector-mean ark:- mean.vec
+    ivector-compute-plda ark:train.spk2utt 'ark:{unit} ark:train.ark ark:- |' plda
+    {unit} ark:enroll.ark ark:- | ivector-mean ark:enroll.spk2utt ark:- ark:- ark,t:num_utts.ark | {unit} ark:- ark:spk.ark
+    ivector-plda-scoring --normalize-length=true --num-utts=ark:num_utts.ark plda 'ark:{centred} ark:spk.ark ark:- | {unit} ark:- ark:- |' \
+      'ark:{unit} ark:test.ark ark:- | {centred} ark:- ark:- | {unit} ark:- ark:- |' trials kaldis""")
+    np.testing.assert_allclose(documented_scores("sre10/v1"), scores_in("kaldis"), atol=1e-3)
+    ready = "--normalize-first", "--mean=mean.vec", "--num-utts=num_utts.ark", "plda", "ark:spk.ark", "ark:test.ark"
+    tool("score", *ready, "trials", "scores")
+    np.testing.assert_allclose(scores_in("scores"), scores_in("kaldis"), atol=1e-3)
+
+
+def test_the_back_end_of_voxceleb_v1(extracted):
+    write("trials", "".join(f"test000-000 {key}\n" for key in read_ark("ark:test.ark")))
+    ready = "'ark:ivector-subtract-global-mean mean.vec ark:{}.ark ark:- | transform-vec transform.mat ark:- ark:- | ivector-normalize-length ark:- ark:- |'"
+    shell(f"""set -e
+    ivector-mean ark:train.ark mean.vec
+    ivector-compute-lda --total-covariance-factor=0.0 --dim=8 'ark:ivector-subtract-global-mean ark:train.ark ark:- |' ark:train.utt2spk transform.mat
+    ivector-compute-plda ark:train.spk2utt {ready.format("train")} plda
+    ivector-plda-scoring --normalize-length=true plda {ready.format("test")} {ready.format("test")} trials kaldis""")
+    np.testing.assert_allclose(documented_scores("voxceleb/v1"), scores_in("kaldis"), atol=1e-3)
 
 
 @pytest.mark.parametrize("method", [1, 2, 3, 5])

@@ -15,6 +15,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from svda import RECIPE
 from svda.errors import InputError
 from svda.jobs import JobOptions
 
@@ -62,8 +63,8 @@ class KaldiLauncher:
 class _Process:
     def __init__(self, command: list[str], start: Path, jobs: list[int], log: str) -> None:
         self.jobs, self.log, self.output = jobs, log, tempfile.TemporaryFile()  # noqa: SIM115
-        # A job may get only PATH before it sources path.sh, which builds nothing if this Python comes first there.
-        search = os.pathsep.join((os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)))
+        # A job may get only PATH before it sources path.sh, which builds nothing if it finds our Python and bin/ there.
+        search = os.pathsep.join((os.path.dirname(sys.executable), *os.get_exec_path(), str(RECIPE / "bin")))
         program = os.path.abspath(found) if (found := shutil.which(command[0])) else command[0]
         try:
             self.process = subprocess.Popen(
