@@ -131,6 +131,7 @@ def test_unknown_keys_are_counted_across_the_whole_list(monkeypatch):
         '\ufeff"m1", "é1", 1\r\n\r\nm1,t2 ,0\r\nm2,t2,1.0\r\n,,',
         "Speaker ID;Test file;Label\nm1;é1;TRUE\nm1;t2;FALSE\nm2;t2;TRUE\n",
         ",enroll,test,target\n0,m1,é1,1\n1,m1,t2,0\n2,m2,t2,1\n",
+        "sep=,\n# Exported today\nMy trials,,\n,,\nenroll,test,label\nm1,é1,1\nm1,t2,0\nm2,t2,1\n",
         "1,m1,é1\n0,m1,t2\n1,m2,t2\n",
         'test,enroll,label,note\né1,m1,yes,"loud, close"\nt2,m1,no,\nt2,m2,yes,far away\n',
         "test enroll label\né1 m1 1\nt2 m1 0\nt2 m2 1\n",

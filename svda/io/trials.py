@@ -23,6 +23,7 @@ _COLUMN_NAME = (
     r"#?((is|enrol+|enrol+ment|train|model|speaker|spk|test|segment|seg|utt|utterance|file|wav|path|audio|probe|trial"
     r"|key|id|name|label|target|type|ground|truth|class|same|answer|result|eval|evaluation|score|llr|side)[-_ ]?)+"
 )
+_PREAMBLE = re.compile(r"#(\s.*)?|sep=.|[^,;]*[,;]{2,}")  # a comment, Excel's hint, or a title in one cell
 
 
 class Listing(NamedTuple):
@@ -229,12 +230,15 @@ def _open(name: str) -> _Opening:
     start = 3 if head.startswith(b"\xef\xbb\xbf") else 0
     found = list(re.finditer(rb"[^\s][^\r\n]*", head[start:]))[:200]
     lines = [line[0].decode().strip(text.BLANKS + "\ufeff") for line in found]
-    separator = spreadsheets.separator(lines, lambda word: _is_label(word) or _is_number(word))
-    rows, header, header_line = [spreadsheets.split(line, separator) for line in lines], [], 0
+    above = next((row for row, line in enumerate(lines) if not _PREAMBLE.fullmatch(line)), len(lines))
+    separator = spreadsheets.separator(lines[above:], lambda word: _is_label(word) or _is_number(word))
+    rows, header, header_line = [spreadsheets.split(line, separator) for line in lines[above:]], [], 0
     if rows and _is_header(rows[0], rows[1:]):
-        log.info("%s: took '%s' for a header", name, lines[0])
         header, *rows = rows
-        start += found[0].end()
+        above += 1
+    if above:
+        log.info("%s: took '%s' for a header", name, " / ".join(lines[:above]))
+        start += found[above - 1].end()
         header_line = len(head[:start].splitlines())
     if not rows:
         raise InputError(f"{name} has no trials. Check the step that made it.")
@@ -246,7 +250,7 @@ def _open(name: str) -> _Opening:
 def _is_header(row: list[str], others: list[list[str]]) -> bool:
     """A header is made of words such as `modelid` and `label`. In any doubt the line is a trial, so none is lost."""
     row, others = [word.lower() for word in row], [[word.lower() for word in other] for other in others]
-    if row[0] == "#" or (others and not row[0]):  # pandas leaves its column of row numbers without a name
+    if others and not row[0]:  # pandas leaves its column of row numbers without a name
         return True
     is_name = [bool(re.fullmatch(_COLUMN_NAME + r"[12ab]?|[ab]", word)) for word in row]
     if len(row) > 2 and not any(_is_label(word) or _is_number(word) for word in row):
