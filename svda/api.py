@@ -1,4 +1,6 @@
-"""The Python API: verify, enrol and identify speakers with a model from `svda pack`. See docs/using.md."""
+"""The Python API: a model from `svda pack` (docs/using.md), and the back end on arrays (docs/back-end.md)."""
+
+from typing import TYPE_CHECKING
 
 from svda.backend.projections import Projection
 from svda.deploy.model import Audio, Decision, Identification, ListenOptions, Model, OperatingPoint, Voice
@@ -7,7 +9,14 @@ from svda.errors import InputError
 from svda.maths.projection import ProjectionOptions
 from svda.options import option
 
+if TYPE_CHECKING:
+    from svda.backend.estimators import LDA, NDA, PLDA, SVDA
+
 __all__ = [
+    "LDA",
+    "NDA",
+    "PLDA",
+    "SVDA",
     "Audio",
     "Decision",
     "Identification",
@@ -22,3 +31,12 @@ __all__ = [
     "option",
     "save_speakers",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """The estimators are imported on first use, as scikit-learn takes a second to load."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from svda.backend import estimators
+
+    return getattr(estimators, name)

@@ -83,3 +83,14 @@ def test_choices_are_logged_and_explicit_values_win(caplog):
     assert f"chose --shrinkage={read_notes('transform.mat')['shrinkage']:g} by cross-validation" in caplog.text
     assert "chose --one-recording-weight=0.5: 60 speakers" in caplog.text
     assert read_notes("plda")["between_shrinkage"] == 0.25
+
+
+def test_every_projection_gets_the_same_plda_settings():
+    data = population(150, np.geomspace(0.5, 8, 12), 0)
+    chosen = set()
+    for name, dim in (("lda", 12), ("lda", 3), ("nda", 8)):
+        method = PROJECTIONS[name]
+        transform, _ = fit_projection(method, data, method.options(dim=dim, shrinkage=None), Jobs())
+        notes = fit_plda(data, transform, PldaOptions(**AUTO_PLDA))[1]
+        chosen.add((notes["within_shrinkage"], notes["between_shrinkage"]))
+    assert len(chosen) == 1

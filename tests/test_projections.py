@@ -90,12 +90,12 @@ def test_whitened_svda_equals_plain_svms_on_whitened_vectors():
     white = raw @ np.linalg.inv(root)
     units = white / np.linalg.norm(white, axis=1, keepdims=True)
     units = (units - units.mean(axis=0)) / np.sqrt(units.var(axis=0).sum())
-    machines = [SVC(kernel="linear", C=2, tol=1e-6).fit(units, data.speakers == s) for s in range(32)]
+    machines = [SVC(kernel="linear", C=0.5, tol=1e-6).fit(units, data.speakers == s) for s in range(32)]
     normals, means = np.vstack([m.coef_ for m in machines]), data.with_vectors(white).speaker_means[data.speakers]
     support = np.unique(np.concatenate([m.support_ for m in machines]))
     v_w = scatter_within(white[support], data.speakers[support]) / len(support)
     v_b, s_b = (rows.T @ rows / np.trace(np.linalg.solve(v_w, rows.T @ rows)) for rows in (normals, means))
-    options = "--strategy=whitened-ovr", "--cost=2", "--blend=0.3", "--dim=3"
+    options = "--strategy=whitened-ovr", "--cost=0.5", "--blend=0.3", "--dim=3"
     transform = trained("train-svda", data.with_vectors(raw), *options)
     assert_solves(transform @ scipy.linalg.block_diag(root, 1), 0.7 * v_b + 0.3 * s_b, v_w, 0.03)
 

@@ -50,20 +50,27 @@ def choose_projection_shrinkage(data: Labelled) -> float:
     return step.projection or 0.0
 
 
-def choose_plda_shrinkage(projected: Labelled, options: PldaOptions) -> PldaOptions:
-    """Fill in the shrinkages that are auto."""
-    within, between, steps = options.within_shrinkage, options.between_shrinkage, _faded_steps(projected)
-    if within is None:
-        candidates = [Shrinkage(None, step.within, step.between if between is None else between) for step in steps]
-        step, reason = _choose(projected, candidates)
-        log.info("chose --within-shrinkage=%g %s", within := step.within, reason)
-        steps = steps[: candidates.index(step) + 1]
-    if between is None:
-        # A projection has seen the held-out speakers too, which flatters a high within-speaker shrinkage. This one
-        # may therefore stay on a lower step.
-        step, reason = _choose(projected, [Shrinkage(None, within, step.between) for step in steps])
-        log.info("chose --between-shrinkage=%g %s", between := step.between, reason)
-    return replace(options, within_shrinkage=within, between_shrinkage=between)
+def choose_plda_shrinkage(data: Labelled, transform: np.ndarray | None, options: PldaOptions) -> PldaOptions:
+    """Fill in the shrinkages that are auto.
+
+    The transform has seen every speaker, so each fold trains a stand-in for it. That also gives all the projections
+    in a comparison the same choice.
+    """
+    within, between, steps = options.within_shrinkage, options.between_shrinkage, _faded_steps(data)
+    if within is not None and between is not None:
+        return options
+    if transform is None or not _whitens(transform[:, : data.dim]):
+        steps = [step._replace(projection=None if transform is None else 1.0) for step in steps]
+    given = {name: value for name, value in {"within": within, "between": between}.items() if value is not None}
+    step, reason = _choose(data, [step._replace(**given) for step in steps])
+    log.info("chose --within-shrinkage=%g and --between-shrinkage=%g %s", step.within, step.between, reason)
+    return replace(options, within_shrinkage=step.within, between_shrinkage=step.between)
+
+
+def _whitens(directions: np.ndarray) -> bool:
+    """Tell a transform that stretches some directions more than others from one that only turns and selects."""
+    stretches = np.linalg.svd(directions, compute_uv=False)
+    return bool(stretches[0] > 1.001 * stretches[-1])
 
 
 def _faded_steps(data: Labelled) -> list[Shrinkage]:

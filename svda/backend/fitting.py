@@ -48,8 +48,8 @@ def fit_projection(method: Projection | Baseline, data: Labelled, options: Proje
 def fit_plda(data: Labelled, transform: np.ndarray | None, options: PldaOptions) -> tuple[Plda, dict[str, Any]]:
     """Project, normalise and train. Returns the model, and notes on it."""
     data = choices.weigh_speakers(data, options.one_recording_weight)
+    options = choices.choose_plda_shrinkage(data, transform, options)
     projected = data.with_vectors(normalise_length(project(transform, data.vectors)))
-    options = choices.choose_plda_shrinkage(projected, options)
     plda, history = train_plda(projected, options)
     return plda, {
         "vector_size": data.dim,

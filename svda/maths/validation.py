@@ -25,7 +25,7 @@ LEAST_SHRINKAGE = 1e-4  # keeps a covariance invertible
 
 
 class Shrinkage(NamedTuple):
-    projection: float | None  # None for vectors that are projected already
+    projection: float | None  # None for no transform at all
     within: float
     between: float
 
