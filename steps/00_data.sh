@@ -11,4 +11,9 @@ case $corpus in
     ;;
   *) refresh corpus "local/prepare-$corpus" --conf="$corpus" @corpus_dir @source ;;
 esac
-refresh data bin/check-data --conf=data,audio,mfcc --jobs @source @data
+if has network; then
+  refresh network bin/fetch-network @network @network_file
+  refresh data bin/check-data --conf=data,audio --audio-only=true --jobs @source @data
+else
+  refresh data bin/check-data --conf=data,audio,mfcc --jobs @source @data
+fi

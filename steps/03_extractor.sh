@@ -2,7 +2,7 @@
 # Stage 3: align the training frames, and train the total-variability model.
 . "$(dirname "$0")/common.sh"
 
-[ -n "$sets" ] || exit 0
+has ivectors || exit 0
 
 refresh alignments-train bin/align-frames --conf=align --jobs \
   @ubm scp:@feats/train scp:@vad/train ark,scp:@alignments/train

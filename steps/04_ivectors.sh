@@ -2,7 +2,7 @@
 # Stage 4: extract i-vectors. One alignment of the tests serves every duration.
 . "$(dirname "$0")/common.sh"
 
-[ -n "$sets" ] || exit 0
+has ivectors || exit 0
 
 for set in $sets; do
   if [ "$set" != train ]; then

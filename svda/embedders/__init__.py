@@ -5,10 +5,12 @@ from pathlib import Path
 
 from svda.embedders.base import Embedder
 from svda.embedders.ivector import IvectorEmbedder
+from svda.embedders.network import NetworkEmbedder
 from svda.errors import InputError
 
 KINDS: dict[str, type[Embedder]] = {
     "ivector": IvectorEmbedder,
+    "network": NetworkEmbedder,
 }
 
 

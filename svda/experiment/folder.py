@@ -59,6 +59,6 @@ def _point_tables_here(exp: Experiment, earlier: Settings) -> None:
 
 def _refuse_others_files(exp: Experiment) -> None:
     """Kaldi's recipes use some of the same names, such as exp/extractor/final.ie."""
-    for name in ("features", "alignments", "ivectors", *MODEL_FOLDERS, *RESULTS, *exp.settings.systems):
+    for name in ("features", "alignments", "ivectors", "embeddings", *MODEL_FOLDERS, *RESULTS, *exp.settings.systems):
         if (path := exp.root / name).is_file() or (path.is_dir() and any(path.iterdir())):
             raise InputError(f"{path} was not made by this recipe, which would replace it. Choose another --exp.")

@@ -18,6 +18,8 @@ from svda.experiment.settings import Settings
 # The defaults of format 1 that have changed since, and the values that give its behaviour in options that it lacked.
 DEFAULTS: dict[str, dict[str, str]] = {
     "ubm": {"schedule": "plain"},
+    "vad": {"detector": "energy"},
+    "mfcc": {"dither": "1"},
     "tv": {"schedule": "plain"},
     **{file: {"dim_share": "0.66667", "shrinkage": "0", "one_recording_weight": "1"} for file in ("lda", "svda")},
     "plda": {"within_shrinkage": "0", "between_shrinkage": "0", "one_recording_weight": "1"},
@@ -100,6 +102,8 @@ def stamp(stamps: Stamps, record: dict[str, Any]) -> Stamp:
     outputs = [path for path in seen if any(path in (w, f"{w}.json") or path.startswith(f"{w}/") for w in written)]
     options = {option: value for file in _CONFS.get(name, ()) for option, value in DEFAULTS.get(file, {}).items()}
     options |= {option: placed(value).replace("None", "true") for option, value in record["options"].items()}
+    if name == "compute-vad":  # it is now told how the features were made
+        options |= stamps.exp.settings.values("mfcc")
     tool = tool.removeprefix("{recipe}/")
     version = version_of(tool) if re.fullmatch(_KEPT, name) else 0
     return Stamp([], [tool, *map(placed, arguments)], options, version, seen, outputs)

@@ -32,6 +32,7 @@ def _held_out(exp: Experiment) -> Experiment:
         exp=str(exp.held_out_folder()),
         data=str(exp.held_out_data()),
         corpus_dir="",
+        network="",  # its vectors come with the data
         projection="",  # the systems are already chosen, and need no sweep
         calibrate=False,
         durations=(),
@@ -54,7 +55,10 @@ def _part(exp: Experiment, name: str) -> Experiment:
     threads, together = outer.run.nj, at_once(exp)
     if together > 1 and not outer.run.cmd:
         threads = math.ceil((threads or cores.available()) / together)
-    run = replace(outer.run, exp=str(folder), data=str(exp.source()), corpus_dir="", fuse=(), nj=threads)
+    network = resolve.network_name(confs.value_of(resolved.get("run", {}), "network") or "")
+    run = replace(
+        outer.run, network=network, exp=str(folder), data=str(exp.source()), corpus_dir="", fuse=(), nj=threads
+    )
     systems = list(map(unfused, outer.chosen))
     own = replace(outer, run=run, overlays=overlays, confs=resolved, chosen=systems, listed=systems, kept=kept)
     return Experiment(folder, own)

@@ -10,8 +10,16 @@ from svda.io import files
 from svda.options import spell
 
 SETS = ("train", "backend", "adapt", "test", "enroll")
-TABLE_FOLDERS = ("corpus", "data", "features", "alignments", "ivectors", "held-out-data")  # these hold scp files
-MODEL_FOLDERS = ("ubm", "extractor")
+TABLE_FOLDERS = (
+    "corpus",
+    "data",
+    "features",
+    "alignments",
+    "ivectors",
+    "embeddings",
+    "held-out-data",
+)  # these hold scp files
+MODEL_FOLDERS = ("ubm", "extractor", "network")
 RESULTS = ("results.tsv", "results.txt", "results.md", "results.tex", "report.html", "plots")
 
 
@@ -58,10 +66,10 @@ class Experiment:
     # Stages 1 to 4. Tables that came with the data are used as they are.
 
     def feats(self, name: str) -> Path:
-        return self._given(name, "feats.scp") or self.features() / f"{self.owner(name)}.feats.scp"
+        return self._given(name, "feats.scp") or features_in(self.features(), self.owner(name), "feats")
 
     def vad(self, name: str) -> Path:
-        return self._given(name, "vad.scp") or self.features() / f"{self.owner(name)}.vad.scp"
+        return self._given(name, "vad.scp") or features_in(self.features(), self.owner(name), "vad")
 
     def features(self) -> Path:
         return self.root / "features"
@@ -77,18 +85,32 @@ class Experiment:
 
     def vectors(self, name: str, duration: str = "full") -> Path:
         cut = "" if duration == "full" else f"-{duration}s"
-        return self._given(name, "embeddings.scp") or self.root / f"ivectors/{self.owner(name)}{cut}.scp"
+        return self._given(name, "embeddings.scp") or vectors_in(self.vectors_folder(), self.owner(name) + cut)
+
+    def vectors_folder(self) -> Path:
+        return self.root / ("embeddings" if self.settings.run.network else "ivectors")
+
+    def network_file(self) -> Path:
+        return self.root / "network/network.onnx"
+
+    def seconds(self, name: str) -> Path:
+        """How much speech a network found in each utterance."""
+        return self.vectors_folder() / f"{self.owner(name)}.seconds.scp"
 
     def trains_ivectors(self) -> bool:
-        return not self.has("test", "embeddings.scp")
+        return not self.settings.run.network and not self.has("test", "embeddings.scp")
 
     def front_end_confs(self) -> list[str]:
         """The conf files behind the vectors."""
+        if self.settings.run.network:
+            return ["audio", "vad", "network"]
         of_audio = ["audio", "mfcc", "vad"] if self.sets_with("wav.scp") else []
         return [*of_audio, "ubm", "align", "tv"] if self.trains_ivectors() else []
 
     def embedder(self) -> tuple[str, dict[str, Path], dict[str, str]]:
         """What makes the vectors from audio: its kind, its files by their role, and its options."""
+        if self.settings.run.network:
+            return "network", {"network": self.network_file()}, self.settings.values(*self.front_end_confs())
         models = {"ubm": self.ubm(), "extractor": self.extractor()}
         return "ivector", models, self.settings.values("audio", "mfcc", "vad", "align")
 
@@ -177,6 +199,14 @@ class Experiment:
 
     def _given(self, name: str, table: str) -> Path | None:
         return self.data(owner, table) if self.has(owner := self.owner(name), table) else None
+
+
+def features_in(folder: Path, name: str, kind: str) -> Path:
+    return folder / f"{name}.{kind}.scp"
+
+
+def vectors_in(folder: Path, name: str) -> Path:
+    return folder / f"{name}.scp"
 
 
 def unfused(system: str) -> str:

@@ -17,7 +17,10 @@ class RunOptions(Options):
     data: str = option("", "A folder of Kaldi data directories: train, test and, optionally, enroll, backend and adapt")
     corpus: str = option("synthetic", "A corpus to prepare, without --data", CORPORA)
     corpus_dir: str = option("", "Where that corpus is")
-    exp: str = option("exp", "The experiment's folder; it remembers its data and --conf")
+    network: str = option(
+        "", "A pretrained speaker network, to replace stages 1-4: an ONNX file or a Hugging Face name"
+    )
+    exp: str = option("exp", "The experiment's folder; it remembers its data, --network and --conf")
     conf: str = option("", "A folder, or a name in conf/, whose options replace the defaults; may be repeated")
     stage: int | None = option(None, "Rerun from this stage, stale or not", at_least=0, at_most=8)
     stop_stage: int = option(8, "Stop after this stage", at_least=0, at_most=8)

@@ -1,6 +1,7 @@
 """Resolving a run's settings from its command line, the conf files, and what the experiment remembers.
 
-A rerun keeps the experiment's data and --conf, and with --stage its other options too, except those that you change.
+A rerun keeps the experiment's data, --network and --conf, and with --stage its other options too, unless you
+change them.
 """
 
 import dataclasses
@@ -18,6 +19,7 @@ from svda.experiment import confs, settings
 from svda.experiment.confs import Override
 from svda.experiment.options import ONE_RUN, SOURCE, RunOptions, check
 from svda.experiment.settings import Settings, System
+from svda.io.hub import is_hub_name
 from svda.jobs import JobOptions
 from svda.options import flag
 
@@ -49,7 +51,7 @@ def from_command_line(arguments: Sequence[str]) -> Settings:
     from_files |= resolved.get("run", {})
     conf.refuse_unknown(from_files, _KNOWN)
     typed = confs.still_in_force(earlier.typed, from_files) if earlier and asked.stage else {}
-    for name in given.keys() - {*SOURCE, *ONE_RUN}:
+    for name in given.keys() - {*SOURCE, *ONE_RUN, "network"}:
         value = given[name].value
         typed[name] = Override("true" if value is None else value, confs.value_of(from_files, name))
     options = confs.overridden(from_files, typed)
@@ -57,6 +59,8 @@ def from_command_line(arguments: Sequence[str]) -> Settings:
         options = {name: setting for name, setting in options.items() if name not in SOURCE}
     elif earlier and not options.keys() & SOURCE:
         options |= _remembered_source(earlier, exp)
+    if earlier and earlier.run.network and "network" not in options | given and (asked.stage or not names_data):
+        options["network"] = Setting(_remembered_network(earlier, exp), "")
     run = conf.build(RunOptions, options := options | given)
     check(run, "corpus" in options)
 
@@ -65,6 +69,7 @@ def from_command_line(arguments: Sequence[str]) -> Settings:
         exp=exp,
         data=run.data and os.path.abspath(run.data),
         corpus_dir=run.corpus_dir and os.path.abspath(run.corpus_dir),
+        network=network_name(run.network),
         plugins=tuple(map(os.path.abspath, run.plugins)),
         calibrate=run.calibrate or bool(run.fuse),
     )
@@ -93,6 +98,10 @@ def read_confs(
     return resolved, {file: overrides for file, overrides in in_force.items() if overrides}
 
 
+def network_name(name: str) -> str:
+    return name if not name or is_hub_name(name) else os.path.abspath(name)
+
+
 def all_systems(plugins: Sequence[str] = ()) -> dict[str, System]:
     return {name: System(list(row.confs), row.scoring) for name, row in projections.systems(plugins).items()}
 
@@ -113,6 +122,8 @@ def _chosen(run: RunOptions) -> list[str]:
 
 
 def _check_parts(run: RunOptions, overlays: Sequence[str]) -> None:
+    if run.fuse and run.network:
+        raise InputError("--network would replace every part of this fusion. Set it in one part's own run.conf.")
     for part in run.fuse:
         folders = [Path(run.exp, "parts", part), *(confs.BASE / overlay / part for overlay in overlays)]
         if not re.fullmatch(r"[\w-]+", part) or not any(folder.is_dir() for folder in folders):
@@ -132,6 +143,11 @@ def _remembered_source(earlier: Settings, exp: str) -> dict[str, Setting]:
     return {"corpus": Setting(run.corpus, ""), "corpus_dir": Setting(folder, "")}
 
 
+def _remembered_network(earlier: Settings, exp: str) -> str:
+    name = earlier.run.network
+    return _follow(name, "network", earlier, exp) if os.path.isabs(name) else name
+
+
 def _remembered_overlay(overlay: str, earlier: Settings, exp: str) -> str:
     folder = _follow(overlay, "conf", earlier, exp) if os.path.isabs(overlay) else overlay
     if not (confs.BASE / folder).is_dir():
@@ -140,11 +156,11 @@ def _remembered_overlay(overlay: str, earlier: Settings, exp: str) -> str:
 
 
 def _follow(folder: str, option: str, earlier: Settings, exp: str) -> str:
-    """Find a folder that may have been moved or copied along with the experiment."""
+    """Find a file or folder that may have been moved or copied along with the experiment."""
     moved = os.path.normpath(os.path.join(exp, os.path.relpath(folder, earlier.run.exp)))
-    if not os.path.isdir(moved) or os.path.realpath(moved) == os.path.realpath(folder):
+    if not os.path.exists(moved) or os.path.realpath(moved) == os.path.realpath(folder):
         return folder
-    if not os.path.isdir(folder) or Path(folder).is_relative_to(earlier.run.exp):
+    if not os.path.exists(folder) or Path(folder).is_relative_to(earlier.run.exp):
         return moved
     raise InputError(
         f"this experiment was at {earlier.run.exp}, and its {flag(option)} could now be {folder} or {moved}. "

@@ -10,11 +10,13 @@ def for_step(exp: Experiment, step: Step) -> dict[str, str]:
     run = exp.settings.run
     own = {"SVDA_EXP": str(exp.root), "SVDA_STEP": step.name}
     if step.number == 0:
-        return own | {"corpus": "" if run.data else run.corpus}
+        return own | {"corpus": "" if run.data else run.corpus, "traits": "network" if run.network else ""}
     _check(exp)
     # A fusion leaves all the training to its parts.
     sets = [] if run.fuse else exp.sets_with("wav.scp", "feats.scp")
     traits = {
+        "ivectors": bool(sets) and exp.trains_ivectors(),
+        "network": bool(run.network),
         **{f"{name}/{table}": exp.has(name, table) for name in sets for table in ("wav.scp", "vad.scp")},
         "backend/own": exp.owner("backend") == "backend",
         "adaptation": exp.adapts(),

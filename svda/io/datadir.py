@@ -64,10 +64,11 @@ class DataDir:
         return all(theirs.get(key) == source for key, source in self.sources.items())
 
 
-def choose_sources(root: Path) -> dict[str, str]:
+def choose_sources(root: Path, audio_only: bool = False) -> dict[str, str]:
     """Return the table that gives each set's utterances. One that all sets have wins, so that all are made alike."""
     names = [name for name in SETS if name in ("train", "test") or files.exists(f"{files.watch(root)}/{name}")]
-    present = {name: [table for table in SOURCES if files.exists(root / name / table)] for name in names}
+    wanted = ("wav.scp",) if audio_only else SOURCES
+    present = {name: [table for table in wanted if files.exists(root / name / table)] for name in names}
     kinds = [set(map(kind_of, found)) for found in present.values() if found]
     common = {name: [t for t in found if all(kind_of(t) in has for has in kinds)] for name, found in present.items()}
     return {name: (common[name] or found)[0] if found else "" for name, found in present.items()}

@@ -56,6 +56,9 @@ def labels(exp: Experiment, name: str, table: str) -> dict[str, str]:
 
 def test_speech(exp: Experiment) -> dict[str, float]:
     """Return the seconds of speech in each test."""
+    if exp.settings.run.network:
+        entries = tables.index(f"scp:{exp.seconds('test')}")
+        return {key: float(row[0]) for key, row in zip(entries, tables.load_all(entries.values(), ndim=1))}
     lineage = Lineage()
     tables.index(f"scp:{exp.feats('test')}", lineage)
     entries = tables.index(f"scp:{exp.vad('test')}")
@@ -73,7 +76,7 @@ def _trial_list(exp: Experiment, name: str, trials: Trials, scores: dict[Scoring
     seconds = np.array([speech.get(key, 0) for key in trials.test_keys])
 
     def is_short(duration: str) -> np.ndarray:
-        return seconds < (0 if duration == "full" else float(duration) - 1e-6)
+        return seconds < (0 if duration == "full" else float(duration) - 1e-4)
 
     people = find_people(trials, pairs("utt2spk"), pairs("utt2session"))
     return TrialList(name, trials, people, genders, flaws.of_trials(exp, trials), scores, is_short)

@@ -39,9 +39,13 @@ class Problems(list[str]):
         return None
 
 
-def check_data(root: Path, mfcc: MfccOptions, options: AudioOptions) -> dict[str, DataDir]:
+def check_data(root: Path, mfcc: MfccOptions, options: AudioOptions, audio_only: bool = False) -> dict[str, DataDir]:
     """Return the sets by name, or list every problem and stop."""
-    problems, sets, sources = Problems(), {}, choose_sources(root)
+    problems, sets, sources = Problems(), {}, choose_sources(root, audio_only)
+    if audio_only and (lacking := [name for name, source in sources.items() if not source]):
+        raise InputError(
+            f"{root / lacking[0]} has no wav.scp, and a network needs audio. Add one, or use no --network."
+        )
     for name, source in sources.items():
         read = partial(read_data_dir, root / name, source, problems.append, name in ("train", "backend"))
         if data := problems.attempt(read):

@@ -17,8 +17,14 @@ from svda.kernels import cores
 from svda.maths import detector
 from svda.maths.detector import DetectorOptions
 from svda.maths.mfcc import MfccOptions, compute_mfcc
+from svda.options import Options, option
 from svda.stages.batches import batches
 from svda.stages.listening import FAINT_DITHER, find_speech
+
+
+@dataclass(frozen=True)
+class Cuts(Options):
+    segments: str = option("", "A segments file: utterance, recording, start, end or -1, and optionally a channel")
 
 
 class Features(NamedTuple):
@@ -66,16 +72,18 @@ class FrontEnd:
         return front_end.of_segment(sound, Segment("", Recording("", "", ""), ""))
 
     def of_segment(self, sound: Sound, segment: Segment) -> Features:
-        signal = audio.samples(sound, segment, self.mfcc, self.audio)
+        return self.of_signal(segment.key, audio.samples(sound, segment, self.mfcc, self.audio))
+
+    def of_signal(self, key: str, signal: Iterator[np.ndarray]) -> Features:
         # The seed comes from the sound, not its name, so a recording has the same features under any key.
         first = next(signal, np.empty(0, np.float32))
         seed, pieces = zlib.crc32(first[:8192].data) << 24, itertools.chain([first], signal)
         if self.vad.detector == "energy" or (detector.suits(self.mfcc) and not self.vad.speech_network):
             mfcc = compute_mfcc(pieces, self.mfcc, seed)
-            return Features(segment.key, mfcc, detector.decide(mfcc, self.mfcc, self.vad))
+            return Features(key, mfcc, detector.decide(mfcc, self.mfcc, self.vad))
         whole = np.concatenate(list(pieces))
         mfcc = compute_mfcc([whole], self.mfcc, seed)
-        return Features(segment.key, mfcc, find_speech(whole, mfcc, self.mfcc, self.vad).astype(np.float32))
+        return Features(key, mfcc, find_speech(whole, mfcc, self.mfcc, self.vad).astype(np.float32))
 
 
 def by_recording(segments: Sequence[Segment]) -> list[list[Segment]]:

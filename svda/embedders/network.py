@@ -1,0 +1,150 @@
+"""The network embedder: the front end of stage 1, and then a pretrained speaker network."""
+
+import dataclasses
+import itertools
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from svda import conf
+from svda.embedders.base import Embedding
+from svda.embedders.families import BANDS, Family, FamilyOptions, filter_bank, find_family
+from svda.io import audio
+from svda.io.audio import AudioOptions, Recording, Segment
+from svda.io.onnx import Network, open_network
+from svda.io.sound import Sound
+from svda.kernels import cores
+from svda.maths.detector import DetectorOptions
+from svda.maths.mfcc import FLOOR, MfccOptions, band_centres, log_mel
+from svda.options import option, spell
+from svda.stages.batches import batches
+from svda.stages.features import FrontEnd, cost
+
+FILE = "network.onnx"
+STRETCH = 300  # seconds of audio held at a time
+LONG = 4 << 20  # bytes in a recording
+FEWEST = 50  # frames that a network is given; fewer are repeated
+TELEPHONE = 3700.0  # Hz: audio must reach this high, but need not fill the network's band
+QUIET = 14.0  # speech whose mean log mel energy is under this is raised to it, clear of the floor
+
+
+@dataclass(frozen=True)
+class NetworkOptions(FamilyOptions):
+    all_frames: bool = option(False, "Give the network the audio as it is, and not only the speech")
+    longest_piece: float = option(60.0, "Longer speech goes through in pieces, whose vectors are averaged", at_least=2)
+
+
+@dataclass(frozen=True)
+class SpeechOptions(DetectorOptions):
+    detector: str = option("speech", "The speech detector, or Kaldi's energy VAD", ("energy", "speech"))
+
+
+@dataclass(frozen=True)
+class NetworkEmbedder:
+    path: str
+    options: NetworkOptions
+    detector: SpeechOptions
+    audio: AudioOptions
+    most_seconds: float = 0  # of speech; 0 for all
+
+    @classmethod
+    def build(cls, files: Mapping[str, Path], options: Mapping[str, str]) -> Self:
+        settings = {name: conf.Setting(value, "") for name, value in options.items()}
+        groups = (conf.build(group, settings) for group in (NetworkOptions, SpeechOptions, AudioOptions))
+        return cls(str(files["network"]), *groups)
+
+    @classmethod
+    def load(cls, folder: Path, options: Mapping[str, str]) -> Self:
+        return cls.build({"network": folder / FILE}, options)
+
+    def save(self, folder: Path) -> dict[str, str]:
+        shutil.copyfile(self.path, folder / FILE)
+        groups = (self.options, self.detector, self.audio)
+        return {name: spell(value) for group in groups for name, value in dataclasses.asdict(group).items()}
+
+    @property
+    def network(self) -> Network:
+        return open_network(self.path)
+
+    @cached_property
+    def dim(self) -> int:
+        return len(self.network(np.random.default_rng(0).standard_normal((FEWEST, self.bank.num_mel_bins), np.float32)))
+
+    @cached_property
+    def family(self) -> Family:
+        return find_family(self.path, self.network.metadata, self.options)
+
+    @cached_property
+    def bank(self) -> MfccOptions:
+        return filter_bank(self.family, self.network.bands or BANDS, self.network.metadata, self.options)
+
+    @cached_property
+    def floor(self) -> float:
+        """The least log energy, for samples in the 16-bit range. Kaldi's floor lies higher for samples under 1."""
+        return float(np.log(FLOOR * (32768.0**2 if self.family.unit_samples else 1)))
+
+    def embed(self, sound: Sound, channel: int = -1) -> Embedding:
+        if channel < 0 and sound.channels > 1:
+            channel = self.audio.channel
+        guarded = replace(self.detector, detector="speech", speech_network=True)
+        whole = Segment("", Recording("", "", ""), "")
+        listener = replace(self, detector=guarded, audio=replace(self.audio, channel=channel))
+        return listener._of_segments(sound, [whole])[0]
+
+    def __call__(self, recordings: Sequence[list[Segment]]) -> Iterator[Embedding]:
+        """Yield the embedding of each recording's segments, in order."""
+        for is_long, run in itertools.groupby(recordings, key=lambda segments: cost(segments) > LONG):
+            # A short recording is one thread's work. A long one's pieces go to all of them.
+            for embeddings in (map if is_long else cores.imap)(self._of_recording, run):
+                yield from embeddings
+
+    def _of_recording(self, segments: list[Segment]) -> list[Embedding]:
+        with audio.open_recording(segments[0].recording) as sound:
+            return self._of_segments(sound, segments)
+
+    def _of_segments(self, sound: Sound, segments: Sequence[Segment]) -> list[Embedding]:
+        numbered = ((n, piece) for n, segment in enumerate(segments) for piece in self._pieces(sound, segment))
+        pieces: list[list[Embedding]] = [[] for _ in segments]
+        for number, embedding in cores.imap(lambda item: (item[0], self._of_piece(item[1])), numbered):
+            pieces[number].append(embedding)
+        return list(map(self._average, pieces))
+
+    def _pieces(self, sound: Sound, segment: Segment) -> Iterator[np.ndarray]:
+        """Yield an utterance's speech as log mel energies."""
+        front_end, per_second = FrontEnd(self.bank, self.detector, self.audio), 1000 / self.bank.frame_shift
+        signal = audio.samples(sound, segment, replace(self.bank, high_freq=TELEPHONE), self.audio)
+        left = round(self.most_seconds * per_second) or None
+        for stretch in _stretches(signal, int(STRETCH * self.bank.sample_frequency)):
+            _, cepstra, speech = front_end.of_signal("", iter(stretch))
+            frames = log_mel(cepstra if self.options.all_frames else cepstra[speech > 0][:left], self.bank)[:left]
+            if len(frames):
+                yield from np.array_split(frames, np.ceil(len(frames) / per_second / self.options.longest_piece))
+            if left and not (left := left - len(frames)):
+                return
+
+    def _of_piece(self, frames: np.ndarray) -> Embedding:
+        if not self.options.all_frames:
+            frames = frames + max(0.0, QUIET - float(frames[:, self._telephone_bands].mean()))
+        floored = np.maximum(frames, self.floor)
+        centred = np.tile(floored - floored.mean(axis=0), (-(-FEWEST // len(frames)), 1))
+        return Embedding(self.network(centred), len(frames) * self.bank.frame_shift / 1000)
+
+    @cached_property
+    def _telephone_bands(self) -> np.ndarray:
+        return band_centres(self.bank) < TELEPHONE
+
+    def _average(self, pieces: Sequence[Embedding]) -> Embedding:
+        if not pieces:
+            return Embedding(np.zeros(self.dim, np.float32), 0.0)
+        vectors, seconds = zip(*pieces)
+        return Embedding(np.average(vectors, axis=0, weights=seconds).astype(np.float32), sum(seconds))
+
+
+def _stretches(signal: Iterator[np.ndarray], enough: int) -> Iterator[list[np.ndarray]]:
+    blocks, measured = itertools.tee(signal)
+    return batches(blocks, map(len, measured), enough)
