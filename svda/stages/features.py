@@ -1,5 +1,6 @@
 """From audio to MFCCs and VAD."""
 
+import contextlib
 import itertools
 import os
 import zlib
@@ -21,6 +22,10 @@ from svda.options import Options, option
 from svda.stages.batches import batches
 from svda.stages.listening import FAINT_DITHER, find_speech
 
+# In bytes of 8 kHz audio:
+BATCH = 1 << 21  # a thread's work at a time
+LARGE = 1 << 27  # the most whose features are held at once
+
 
 @dataclass(frozen=True)
 class Cuts(Options):
@@ -41,23 +46,45 @@ class FrontEnd:
     permissive: bool = False
 
     def __call__(self, recordings: Sequence[list[Segment]]) -> Iterator[Features]:
-        """Yield the features of each recording's segments, in order."""
+        """Yield the features of each recording's segments, in order.
 
-        def process(batch: Sequence[list[Segment]]) -> list[Features]:
-            return [features for segments in batch for features in self.of_recording(segments)]
+        A thread takes whole recordings, except those that would keep the others waiting or fill the memory.
+        """
+        most = max(BATCH, min(sum(map(cost, recordings)) / cores.count(), LARGE))
+        for is_large, group in itertools.groupby(recordings, lambda parts: len(parts) > 1 and cost(parts) > most):
+            alike = list(group)
+            if is_large:
+                yield from itertools.chain.from_iterable(map(self._spread, alike))
+            else:
+                for done in cores.imap(self._of_recordings, batches(alike, map(cost, alike), BATCH)):
+                    yield from done
 
-        for done in cores.imap(process, batches(recordings, map(cost, recordings), 1 << 21)):
-            yield from done
+    def _of_recordings(self, recordings: list[list[Segment]]) -> list[Features]:
+        found = []
+        for segments in recordings:
+            with self._permitting(), audio.open_recording(segments[0].recording) as sound:
+                found += [self.of_segment(sound, segment) for segment in segments]
+        return found
 
-    def of_recording(self, segments: list[Segment]) -> list[Features]:
+    def _spread(self, segments: list[Segment]) -> Iterator[Features]:
+        """Read one recording on this thread, a little ahead of the threads that analyse its segments."""
+
+        def analyse(batch: list[tuple[str, list[np.ndarray]]]) -> list[Features]:
+            return [self.of_signal(key, iter(blocks)) for key, blocks in batch]
+
+        with self._permitting(), audio.open_recording(segments[0].recording) as sound:
+            signals = ((part.key, list(audio.samples(sound, part, self.mfcc, self.audio))) for part in segments)
+            for done in cores.imap(analyse, batches(signals, (cost([part]) for part in segments), BATCH)):
+                yield from done
+
+    @contextlib.contextmanager
+    def _permitting(self) -> Iterator[None]:
         try:
-            with audio.open_recording(segments[0].recording) as sound:
-                return [self.of_segment(sound, segment) for segment in segments]
+            yield
         except InputError as error:
             if not self.permissive:
                 raise
             tables.note_skipped(error)
-            return []
 
     def guarded(self) -> "FrontEnd":
         """Return this front end as packed models use it on unknown audio: with both tests for speech."""
