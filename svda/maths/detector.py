@@ -25,7 +25,7 @@ TONE_EDGE = 0.08  # a tone's start and end, which are not steady
 MUTE_EDGE = 0.06  # the deltas of frames this near to a mute would show the cut
 PAUSE = 0.3  # how much of a pause, on each side of speech, belongs to the speaking
 
-QUIET, MUTED = 10, 60  # dB below the speech
+QUIET, FAINT, MUTED = 10, 30, 60  # dB below the speech
 UNEVEN = 2.5  # dB: noise that only swells and fades rises by the same in every band
 STEADY = 0.04  # the largest share of a tone's power that changes in 40 ms
 TAIL = 0.75  # speech goes on while it keeps this share of --speech-rise
@@ -37,7 +37,8 @@ class DetectorOptions(VadOptions):
         "energy", "Kaldi's energy VAD, or the detector that tells speech from noise and tones", ("energy", "speech")
     )
     speech_rise: float = option(3.7, "How far speech stands above the background, in dB over all bands", above=0)
-    speech_range: float = option(30.0, "Drop frames that are this many dB below the louder speech", above=0)
+    speech_range: float = option(45.0, "Drop frames that are this many dB below the louder speech", above=0)
+    speech_margin: float = option(0.03, "Seconds of quiet to keep on each side of speech", at_least=0, at_most=1)
     speech_network: bool = option(False, "Also drop barks, cries and tunes with Silero VAD; slow, and needs the audio")
 
     def __post_init__(self) -> None:
@@ -74,11 +75,13 @@ class Sounds:
         return float(np.sort(self.loudness[speech])[3 * np.count_nonzero(speech) // 4])
 
     def speech(self, options: DetectorOptions, lively: np.ndarray) -> np.ndarray:
-        """Mark the frames of speech: those of the lively sounds that are loud enough, and not cut by a mute."""
+        """Mark the frames of speech: the louder lively sounds with their faint edges, away from mutes."""
         if not lively.any():
             return lively
         below = self.level(lively) - self.loudness
-        return lively & (below < options.speech_range) & ~widen(below > MUTED, self.frames(MUTE_EDGE))
+        speech = lively & (below < options.speech_range)
+        edges = widen(speech, round(options.speech_margin / self.shift)) & (below > QUIET)
+        return (speech | edges) & ~widen(below > MUTED, self.frames(MUTE_EDGE))
 
 
 def suits(options: MfccOptions) -> bool:

@@ -5,7 +5,7 @@ Only whole stretches are dropped, so clean speech keeps the very frames that the
 
 import numpy as np
 
-from svda.maths.detector import QUIET, DetectorOptions, Sounds, runs_with, widen
+from svda.maths.detector import FAINT, QUIET, Sounds, runs_with, widen
 
 SURE, POSSIBLE = 0.55, 0.05  # the probabilities that start a voice, and that carry it on
 MOSTLY = 0.2  # under this mean probability, a voice may be a moment's mistake, and vouches for nothing else
@@ -17,13 +17,13 @@ BREATH, LOUD_BREATH = 0.5, 0.15  # less sound, or loud sound, than this between 
 BREAK = 0.12  # a sound ends at twice this much quiet
 
 
-def without_voice(sounds: Sounds, lively: np.ndarray, probability: np.ndarray, options: DetectorOptions) -> np.ndarray:
+def without_voice(sounds: Sounds, lively: np.ndarray, probability: np.ndarray) -> np.ndarray:
     """Mark the frames to drop: barks, cries, tunes and the like."""
     voiced = runs_with(probability > POSSIBLE, probability > SURE)
     if not (voice := lively & voiced).any():
         return lively
     below, apart = sounds.level(voice) - sounds.loudness, ~widen(voiced, sounds.frames(LAG))
-    heard = lively & (below < options.speech_range)
+    heard = lively & (below < FAINT)
     strange = runs_with(~voiced, apart & heard, sounds.frames(BREATH))
     strange |= runs_with(~voiced, apart & heard & (below < QUIET), sounds.frames(LOUD_BREATH))
     strange &= widen(heard, sounds.frames(BREAK))

@@ -89,7 +89,10 @@ class FrontEnd:
     def guarded(self) -> "FrontEnd":
         """Return this front end as packed models use it on unknown audio: with both tests for speech."""
         mfcc = replace(self.mfcc, dither=min(self.mfcc.dither, FAINT_DITHER))
-        return replace(self, mfcc=mfcc, vad=replace(self.vad, detector="speech", speech_network=True))
+        vad = self.vad
+        if vad.detector == "energy":  # the model knows only the louder frames
+            vad = replace(vad, detector="speech", speech_range=detector.FAINT, speech_margin=0)
+        return replace(self, mfcc=mfcc, vad=replace(vad, speech_network=True))
 
     def of_sound(self, sound: Sound, channel: int = -1) -> Features:
         """Analyse a whole recording. Channel -1 is the configured one, or the only one."""

@@ -33,7 +33,7 @@ def find_speech(signal: np.ndarray, mfcc: np.ndarray, features: MfccOptions, opt
     if options.speech_network and lively.any():
         chunks = np.pad(signal, (0, -len(signal) % CHUNK)).reshape(-1, CHUNK)
         at = _nearest(analysis.centres(len(cepstra)), CHUNK / RATE / 2, CHUNK / RATE, len(chunks))
-        lively &= ~without_voice(sounds, lively, _voice_probabilities(chunks, at[lively])[at], options)
+        lively &= ~without_voice(sounds, lively, _voice_probabilities(chunks, at[lively])[at])
     at = _nearest(features.centres(len(mfcc)), analysis.centres(1)[0], sounds.shift, len(cepstra))
     return sounds.speech(options, lively)[at]
 
