@@ -102,7 +102,9 @@ def test_the_whole_comparison(exp, tiny_conf):
     )
     assert stages_run(done) == [0, 1, 4, 5, 6, 7, 8]  # the features come out equal, so the models stay
     assert "from 12 speakers" in (exp / "log/05_projection.log").read_text()
-    assert (exp / "log/07_scores.log").read_text().count("are support vectors of some SVM") == 6  # three kinds, two costs
+    assert (exp / "log/07_scores.log").read_text().count(
+        "are support vectors of some SVM"
+    ) == 6  # three kinds, two costs
 
     rows = results(exp)
     table = {(r["system"], r["duration"]): r for r in reversed(rows)}

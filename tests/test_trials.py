@@ -119,7 +119,7 @@ def test_unknown_keys_are_counted_across_the_whole_list(monkeypatch):
     tool("train-plda", vectors, utt2spk, "plda")
     good = "v000 v001-000\n" * 30
     write("trials", good + "ghost v001-000\n" + good + "v000 phantom\n")
-    with refused("trials:31: model 'ghost' has no i-vector. 2 trials have an unknown key: 'ghost', 'phantom'"):
+    with refused("trials:31: model 'ghost' has no vector. 2 trials have an unknown key: 'ghost', 'phantom'"):
         tool("score", f"--utt2spk={utt2spk}", "plda", vectors, vectors, "trials", write("scores", "earlier"))
     assert Path("scores").read_text() == "earlier"
 

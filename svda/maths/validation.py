@@ -55,10 +55,10 @@ def _errors(data: Labelled, held_out: np.ndarray, candidates: Sequence[Shrinkage
     training, tests = data.subset(~is_held), _thin(data.subset(is_held), max(6, VECTORS_PER_FOLD // len(held_out)))
     pairs = np.triu(np.not_equal.outer(_sessions(tests), _sessions(tests)))
     is_target = np.equal.outer(tests.speakers, tests.speakers)[pairs]
-    if is_target.all():
-        return [0.0] * len(candidates)
     singly = Labelled(tests.vectors, np.ones(len(tests.vectors), int))
     scatter, errors = training.within_scatter() / training.count, []
+    if is_target.all() or not scatter.any():  # such a fold has no opinion
+        return [0.0] * len(candidates)
     for share, group in itertools.groupby(candidates, lambda candidate: candidate.projection):
         transform = None if share is None else affine(whitening(shrink(scatter, share)), training.mean)
         mean, between, within = _moments(training.with_vectors(normalise_length(project(transform, training.vectors))))

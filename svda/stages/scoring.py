@@ -44,7 +44,7 @@ def score_trials(
         extent, place, side = faults[0].first
         keys = list(dict.fromkeys(key for part in faults for key in part.keys))
         raise InputError(
-            f"{extent.where(place)}: {side} '{keys[0]}' has no i-vector. {sum(part.unknown for part in faults)} trials "
+            f"{extent.where(place)}: {side} '{keys[0]}' has no vector. {sum(part.unknown for part in faults)} trials "
             f"have an unknown key: {examples(keys)}. Add the vectors, check --utt2spk, or remove the trials."
         )
     remark = f"; {silent} have a side without speech, and score {NO_SPEECH:.0f}" if silent else ""
