@@ -2,6 +2,7 @@
 
 import io
 import os
+import shlex
 import socket
 import threading
 from pathlib import Path
@@ -12,8 +13,9 @@ import pytest
 import scipy.signal
 import soundfile
 import soxr
-from support import refused, speech, tool, write, write_audio
+from support import command, refused, shell, speech, tool, write, write_audio
 
+from svda.api import load_speakers
 from svda.corpora.layout import Clip, as_id, audio_under, write_corpus
 from svda.io import audio, files
 from svda.io.sound import open_sound
@@ -231,3 +233,11 @@ def test_names_with_unusual_spaces_and_endings():
     assert {Path(cut.recording.source).name for cut in audio.read_segments("scp:clean/test/wav.scp")} == set(names)
     with refused("Rename it"):
         write_sets(a="touch ran |")
+
+
+def test_a_packed_model_takes_standard_input_and_unusual_names(model):
+    data = encoded(*FORMS["webm, live"])
+    verify = shlex.join(command("verify", model, write_audio("a.wav", SIGNAL)))
+    assert shell(f"cat {write('b', data)} | {verify} -") == shell(f"{verify} b") != ""
+    tool("enroll", model, "speakers.json", "山田\u3000太郎", "b")
+    assert list(load_speakers("speakers.json")) == ["山田\u3000太郎"]

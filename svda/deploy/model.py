@@ -136,15 +136,15 @@ class Model:
                 raise InputError("the enrolled speakers are damaged: their vectors do not fit. Enrol them again.")
             return source
         ivectors = []
-        for part in self.parts:
-            with _opened(source) as sound:
+        with _opened(source) as sound:  # once, as it may be a pipe
+            for part in self.parts:
                 ivector, seconds = part.embed(sound, self.options.channel)
                 if seconds < self.options.min_speech:
                     raise InputError(
                         f"too little speech: {seconds:.2f} s, where --min-speech is {self.options.min_speech:g}. "
                         "Use a longer or louder recording."
                     )
-            ivectors.append(ivector[None])
+                ivectors.append(ivector[None])
         return Voice(self.identity, tuple(ivectors))
 
 
@@ -171,7 +171,7 @@ def _opened(source: Audio) -> Iterator[Sound]:
             with Sound(io.BytesIO(coded.getvalue())) as sound:
                 yield sound
         else:
-            with open(source, "rb", buffering=0) as stream, open_sound(stream) as sound:
+            with open(os.dup(0) if source == "-" else source, "rb", buffering=0) as stream, open_sound(stream) as sound:
                 yield sound
     except InputError as error:
         raise InputError(f"{'the samples' if isinstance(source, tuple) else source}: {error}") from None
