@@ -102,7 +102,7 @@ def test_whitened_svda_equals_plain_svms_on_whitened_vectors():
 
 def test_whitened_svda_drops_directions_only_with_many_speakers():
     options = "--strategy=whitened-ovr", "--dim-share=auto"
-    assert [len(trained("train-svda", planted([3] * speakers, 10), *options)) for speakers in (29, 30)] == [10, 5]
+    assert [len(trained("train-svda", planted([3] * speakers, 10), *options)) for speakers in (49, 50)] == [10, 5]
 
 
 def test_a_full_blend_is_lda():

@@ -17,7 +17,7 @@ STRATEGIES = ("weighted-ovo", "ovo", "ovr", "whitened-ovr")
 RIVALS = 128  # other speakers' vectors that a one-vs-rest SVM starts with
 # whitened-ovr's settings, chosen on development speakers; see docs/results.md.
 WHITENED_BLEND, WHITENED_SHARE = 0.08, 0.5
-SPEAKERS_PER_DIMENSION = 3  # with fewer, dropping directions does harm
+SPEAKERS_PER_DIMENSION = 5  # with fewer, dropping directions gains nothing or does harm
 
 
 @dataclass(frozen=True)
