@@ -26,12 +26,18 @@ def main() -> None:
         os.execvpe("bash", ["bash", str(RECIPE / "run.sh"), *arguments], {**os.environ, "SVDA_PYTHON": sys.executable})
     elif name in tools:
         _run(tools[name], arguments)
-    elif name.startswith("train-") and any(word.startswith(("--plugins", "--config")) for word in arguments):
+    elif name.startswith("train-") and _may_be_system(name.removeprefix("train-"), arguments):
         _run(tools["train-projection"], [f"--system={name.removeprefix('train-')}", *arguments])
     elif name in ("--help", "-h"):
         print(_help(tools))
     else:
         sys.exit(f"svda: error: unknown command '{name}'. {suggestion(name, ['run', *tools], 'See svda --help.')}")
+
+
+def _may_be_system(name: str, arguments: list[str]) -> bool:
+    from svda.backend.projections import systems
+
+    return name in systems() or any(word.startswith(("--plugins", "--config")) for word in arguments)
 
 
 def _run(tool: Path, arguments: list[str]) -> None:
