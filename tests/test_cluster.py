@@ -53,7 +53,7 @@ def test_the_recipe_through_a_kaldi_launcher(finished, tiny_conf, launcher):
     done = recipe("--exp", exp, "--conf", tiny_conf, "--nj=2", launcher, "--stop-stage=7")
     np.testing.assert_allclose(scores_in(exp / SCORES), scores_in(finished / SCORES), atol=0.05)
     assert ranges()[:2] == ["1:2", "2:2"] and Path("calls").read_text().startswith("--mem 1G ")
-    for work in ("mfcc", "sample", "iteration-0", "align", "frames", "extract", "svms-weighted-ovo-1", "score"):
+    for work in ("mfcc", "sample", "iteration-0", "frames", "extract", "svms-weighted-ovo-1", "score"):
         assert f": {work}: running" in done.stderr
     assert not list(Path().glob(".svda-jobs*"))
 

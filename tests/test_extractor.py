@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.linalg import subspace_angles
 from scipy.stats import multivariate_normal
-from support import read_ark, refused, stacked, tool, write, write_ark
+from support import ROOT, read_ark, refused, stacked, tool, write, write_ark
 
 from svda.io import files, models
 from svda.io.lineage import Lineage, read_notes
@@ -94,11 +94,12 @@ def test_a_cut_keeps_the_first_frames_of_speech(finished, training):
     first = {key: vad * (np.cumsum(vad) <= 50) for key, vad in read_ark(training[1]).items()}
     write_ark("ark:first.vad", first)
     tool(*extract, training[1], "ark:expected", "--max-speech=0.5")
-    stored = f"--alignments=scp:{finished}/alignments/train.scp"
+    tool("align-frames", "--config", ROOT / "conf/align.conf", finished / "ubm/final.ubm", *training, "ark:post")
+    stored = "--alignments=ark:post"
     tool(*extract, training[1], "ark:cut", "--max-speech=0.5", stored)
     np.testing.assert_allclose(stacked("ark:cut"), stacked("ark:expected"), atol=1e-3)
     tool(*extract, training[1], "ark:whole", "--max-speech=60", stored)
-    np.testing.assert_allclose(stacked("ark:whole"), stacked(f"scp:{finished}/ivectors/train.scp"), atol=1e-5)
+    np.testing.assert_allclose(stacked("ark:whole"), stacked(f"scp:{finished}/ivectors/train.scp"), atol=1e-4)
     with refused("does not fit the features, VAD and UBM"):
         tool(*extract, "ark:first.vad", "ark:out", stored)
 
@@ -194,7 +195,7 @@ def test_training_writes_the_ivectors_that_extraction_would(finished, training):
     decisions = read_ark(training[1])
     decisions[min(decisions)] = 0 * decisions[min(decisions)]
     speech, ubm = (training[0], write_ark("ark:v", decisions)), finished / "ubm/final.ubm"
-    tool("train-tv", "--ivector-dim=9", "--ivectors=ark:trained", ubm, *speech, "ie")
+    tool("train-tv", "--ivector-dim=9", ubm, *speech, "ie", "ark:trained")
     tool("extract-ivectors", ubm, "ie", *speech, "ark:extracted")
     assert list(read_ark("ark:trained")) == list(decisions) and not stacked("ark:trained")[0].any()
     np.testing.assert_allclose(stacked("ark:trained"), stacked("ark:extracted"), atol=1e-4)

@@ -91,8 +91,9 @@ def test_deltas_mean_removal_and_selection(length):
 
 
 def test_ivectors_from_our_model_and_posteriors(finished, training):
+    tool("align-frames", f"--config={ROOT}/conf/align.conf", finished / "ubm/final.ubm", *training, "ark:aligned")
     with open("post.txt", "w") as post:
-        for key, rows in read_ark(f"scp:{finished}/alignments/train.scp", 2).items():
+        for key, rows in read_ark("ark:aligned", 2).items():
             frames = np.split(rows, np.flatnonzero(np.diff(rows[:, 0])) + 1)
             print(
                 key, *("[ " + " ".join(f"{c:.0f} {p:.9g}" for _, c, p in frame) + " ]" for frame in frames), file=post

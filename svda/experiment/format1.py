@@ -17,6 +17,7 @@ from svda.experiment.settings import Settings
 
 # The defaults of format 1 that have changed since, and the values that give its behaviour in options that it lacked.
 DEFAULTS: dict[str, dict[str, str]] = {
+    "run": {"keep_alignments": "true"},
     "ubm": {"schedule": "plain"},
     "vad": {"detector": "energy"},
     "mfcc": {"dither": "1"},
@@ -66,7 +67,7 @@ def settings(exp: Path, record: dict[str, Any]) -> Settings:
         saved |= _confs_of(stamps[name])
     saved["svda"] |= {name: line for name, line in now.get("svda", {}).items() if name == "strategy"}
     if "best" in overlays:
-        saved["run"] = now.get("run", {}) | _settings(BEST)
+        saved["run"] |= _settings(BEST)
 
     from_files = now.get("run", {})
     typed = {

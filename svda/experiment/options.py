@@ -31,6 +31,7 @@ class RunOptions(Options):
     backend_gender: str = option("all", "Train stages 5 and 6 on one gender", ("all", "m", "f"))
     sweep_dims: tuple[int, ...] = option((), "Also score full-length tests at these dimensions", at_least=1)
     sweep_costs: tuple[float, ...] = option((), "Also score full-length tests at these SVM costs", above=0)
+    keep_alignments: bool = option(False, "Store the frames' posteriors, so that another extractor need not align")
     calibrate: bool = option(False, "Make the scores log-likelihood ratios, by a second run with speakers held out")
     fuse: tuple[str, ...] = option((), "Fuse and calibrate one experiment for each of these folders inside --conf")
     parts_at_once: int = option(1, "Parts of a fusion to run together: faster if they are small", at_least=1)

@@ -29,7 +29,7 @@ _KNOWN = [field.name for field in dataclasses.fields(RunOptions)]
 
 
 def from_command_line(arguments: Sequence[str]) -> Settings:
-    given, rest = conf.parse(arguments, ["calibrate"])
+    given, rest = conf.parse(arguments, ["calibrate", "keep_alignments"])
     if rest:
         raise InputError(f"unexpected argument '{rest[0]}'. Options start with two dashes; see --help.")
     conf.refuse_unknown(given, _KNOWN)

@@ -19,6 +19,7 @@ def for_step(exp: Experiment, step: Step) -> dict[str, str]:
         "network": bool(run.network),
         **{f"{name}/{table}": exp.has(name, table) for name in sets for table in ("wav.scp", "vad.scp")},
         "backend/own": exp.owner("backend") == "backend",
+        "alignments": run.keep_alignments,
         "adaptation": exp.adapts(),
         "calibration": run.calibrate,
         "parts": bool(run.fuse),
