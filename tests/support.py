@@ -24,7 +24,7 @@ ROOT = Path(__file__).resolve().parent.parent
 ENV = {**os.environ, "SVDA_PYTHON": sys.executable, "PYTHONPATH": str(ROOT)}
 TINY = {
     "synthetic": "--train-speakers=24 --eval-speakers=12 --recordings=5 --seconds=2",
-    "ubm": "--num-gauss=16 --num-iters-diag=1 --num-iters=2",
+    "ubm": "--num-gauss=16 --covariance=full --num-iters-diag=1 --num-iters=2",
     "tv": "--ivector-dim=21 --num-iters=3",
     "results": "--replicates=100",
 }

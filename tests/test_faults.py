@@ -76,6 +76,7 @@ def test_extraction_resumes_from_its_last_shard(finished, training, monkeypatch)
     monkeypatch.setattr(extraction.Extraction, "__call__", failing_once)
     arguments = (
         "extract-ivectors",
+        "--num-gselect=10",
         finished / "ubm/final.ubm",
         finished / "extractor/final.ie",
         *training,

@@ -11,6 +11,7 @@ from svda.maths import ubm
 from svda.maths.gmm import AlignOptions, Gmm, align, select_gaussians
 from svda.maths.moments import moments
 
+THOROUGH = ("--covariance=full", "--subsample=1", "--max-frames-per-gauss=10000")
 RAW = ("--delta-order=0", "--cmn-window=0")
 
 
@@ -93,7 +94,7 @@ def test_moments_are_weighted_sums_about_the_means():
 
 def recovers_planted_mixture(seed):
     truth = random_gmm(6, 5, seed, apart=7)
-    tool("train-ubm", "--num-gauss=6", "--subsample=1", *RAW, *stored(draw(truth, 40_000)), "final.ubm")
+    tool("train-ubm", "--num-gauss=6", *THOROUGH, *RAW, *stored(draw(truth, 40_000)), "final.ubm")
     found = models.read_ubm("final.ubm", Lineage())
     order = [np.linalg.norm(found.means - mean, axis=1).argmin() for mean in truth.means]
     limits = {"weights": 0.01, "means": 0.1, "covariances": 0.2}
@@ -132,7 +133,7 @@ def test_an_empty_gaussian_is_moved_to_where_the_data_are(full):
 def test_constant_and_repeated_columns_meet_the_floor():
     frames = draw(random_gmm(3, 3), 4000)
     data = stored(np.column_stack((frames, frames[:, 0], np.full(4000, 7))))
-    tool("train-ubm", "--num-gauss=4", *RAW, *data, "final.ubm")
+    tool("train-ubm", "--num-gauss=4", "--covariance=full", *RAW, *data, "final.ubm")
     assert np.linalg.eigvalsh(models.read_ubm("final.ubm", Lineage()).covariances).min() > 1e-8
     tool("train-tv", "--ivector-dim=3", "final.ubm", *data, "final.ie")
     assert np.isfinite(read_notes("final.ie")["log_likelihoods"]).all()
@@ -140,7 +141,7 @@ def test_constant_and_repeated_columns_meet_the_floor():
 
 def test_too_few_frames_are_refused():
     with refused("--num-gauss=512 needs at least 5120 frames of speech, and there are 400"):
-        tool("train-ubm", *stored(draw(random_gmm(2, 3), 400)), "final.ubm")
+        tool("train-ubm", "--num-gauss=512", *stored(draw(random_gmm(2, 3), 400)), "final.ubm")
 
 
 @pytest.mark.parametrize("count", [200, 256])

@@ -18,10 +18,12 @@ from svda.experiment.settings import Settings
 # The defaults of format 1 that have changed since, and the values that give its behaviour in options that it lacked.
 DEFAULTS: dict[str, dict[str, str]] = {
     "run": {"keep_alignments": "true"},
-    "ubm": {"schedule": "plain"},
+    "ubm": {"num_gauss": "512", "covariance": "full", "schedule": "plain"}
+    | {"max_frames_per_gauss": "10000", "num_gselect": "20"},
+    "align": {"num_gselect": "20", "posterior_scale": "1"},
     "vad": {"detector": "energy"},
     "mfcc": {"dither": "1"},
-    "tv": {"schedule": "plain"},
+    "tv": {"ivector_dim": "200", "schedule": "plain"},
     **{file: {"dim_share": "0.66667", "shrinkage": "0", "one_recording_weight": "1"} for file in ("lda", "svda")},
     "plda": {"within_shrinkage": "0", "between_shrinkage": "0", "one_recording_weight": "1"},
 }

@@ -17,8 +17,8 @@ from svda.options import Options, option
 class AlignOptions(Options):
     num_gselect: int = option(20, "Gaussians scored in full per frame, chosen by their diagonals", at_least=1)
     min_post: float = option(0.025, "Posteriors under this are dropped and the rest rescaled", at_least=0, below=1)
-    posterior_scale: float = option(
-        1.0, "Each frame's weight; under 1 allows for frames not being independent", above=0
+    posterior_scale: float | None = option(
+        None, "Each frame's weight; auto is the one in the models' records, or else 1", above=0
     )
     search_groups: int = option(
         0, "Search only each frame's best this many groups of 32 Gaussians; 0 for all", at_least=0
@@ -93,7 +93,7 @@ def align(gmm: Gmm, frames: np.ndarray, options: AlignOptions) -> tuple[np.ndarr
             scores = score_in_full(block, chosen, *gmm.full_terms)
         posteriors, part = normalise(chosen, scores, options.min_post)
         posteriors[:, 0] += first
-        posteriors[:, 2] *= options.posterior_scale
+        posteriors[:, 2] *= options.posterior_scale or 1
         first += len(block)
         parts.append(posteriors)
         log_likelihood += part

@@ -17,7 +17,9 @@ from svda.options import Options, option
 
 @dataclass(frozen=True)
 class TvOptions(Options):
-    ivector_dim: int = option(200, "Size of an i-vector", at_least=1, at_most=4096)
+    ivector_dim: int | None = option(
+        None, "Size of an i-vector; auto suits the amount of speech", at_least=1, at_most=4096
+    )
     num_iters: int = option(5, "EM iterations", at_least=1)
     schedule: str = schedule_option()
     update_variances: bool = option(True, "Re-estimate Sigma, which starts as the UBM's")
@@ -43,18 +45,18 @@ def training_bytes(count: int, size: int, dim: int) -> int:
     return extraction_bytes(count, size, dim) + 4 * count * (packed.length(dim) + 2 * size * dim)
 
 
-def initial_extractor(ubm: Gmm, counts: np.ndarray, options: TvOptions) -> Extractor:
+def initial_extractor(ubm: Gmm, counts: np.ndarray, dim: int, options: TvOptions) -> Extractor:
     offset, covariances = 100.0, ubm.as_full().covariances
-    noise = np.random.default_rng(options.srand).standard_normal((*ubm.means.shape, options.ivector_dim), np.float32)
+    noise = np.random.default_rng(options.srand).standard_normal((*ubm.means.shape, dim), np.float32)
     loadings = (0.1 * np.linalg.cholesky(covariances)).astype(np.float32) @ noise
     loadings[counts < options.gaussian_min_count] = 0
     loadings[:, :, 0] = ubm.means / offset
     return Extractor(ubm.weights, loadings, np.linalg.inv(covariances), offset)
 
 
-def utterance_strides(utterances: int, options: TvOptions) -> list[int]:
+def utterance_strides(utterances: int, dim: int, options: TvOptions) -> list[int]:
     """Return the stride through the utterances at each iteration. Too small a share would lose dimensions."""
-    return strides(options.schedule, options.num_iters, utterances // max(3 * options.ivector_dim, 1000))
+    return strides(options.schedule, options.num_iters, utterances // max(3 * dim, 1000))
 
 
 def fitted_to(ubm: Gmm, frames: Moments, options: TvOptions) -> Gmm:

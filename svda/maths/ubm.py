@@ -14,23 +14,23 @@ NEGLIGIBLE = 1e-4  # posteriors that training leaves out of its sums
 
 @dataclass(frozen=True)
 class UbmOptions(Options):
-    num_gauss: int = option(512, "Gaussians", at_least=1, at_most=65536)
-    covariance: str = option("full", "Covariance type", ("full", "diag"))
+    num_gauss: int | None = option(None, "Gaussians; auto suits the amount of speech", at_least=1, at_most=65536)
+    covariance: str = option("auto", "Covariance type", ("auto", "full", "diag"))
     num_frames: int = option(500_000, "Most frames held in memory for the first model", at_least=100)
     num_iters_init: int = option(10, "EM iterations on those frames, once the model has its full size", at_least=0)
     num_iters_diag: int = option(4, "Diagonal EM iterations on the subsampled corpus", at_least=0)
     num_iters: int = option(4, "Further iterations with the chosen covariance type", at_least=1)
     schedule: str = schedule_option()
     subsample: int = option(5, "Train on every Nth speech frame; on more if a Gaussian would get under 500", at_least=1)
-    max_frames_per_gauss: int = option(10_000, "Subsample further to stay under this", at_least=100)
-    num_gselect: int = option(20, "Gaussians scored per frame", at_least=1)
+    max_frames_per_gauss: int = option(1500, "Subsample further to stay under this", at_least=100)
+    num_gselect: int = option(10, "Gaussians scored per frame", at_least=1)
     variance_floor: float = option(0.001, "Least variance in any direction, as a share of the data's", above=0, below=1)
     min_gaussian_occupancy: float = option(10.0, "A Gaussian with fewer frames is moved to a busy place", above=0)
 
 
-def sampling_step(speech_frames: int, options: UbmOptions) -> int:
-    plentiful = min(options.subsample, speech_frames // (500 * options.num_gauss))
-    return max(1, plentiful, -(-speech_frames // (options.max_frames_per_gauss * options.num_gauss)))
+def sampling_step(speech_frames: int, gaussians: int, options: UbmOptions) -> int:
+    plentiful = min(options.subsample, speech_frames // (500 * gaussians))
+    return max(1, plentiful, -(-speech_frames // (options.max_frames_per_gauss * gaussians)))
 
 
 def e_step(gmm: Gmm, frames: np.ndarray, options: UbmOptions, full: bool = False) -> Moments:
@@ -97,23 +97,23 @@ def one_gaussian(frames: np.ndarray, options: UbmOptions) -> Gmm:
     return Gmm(np.ones(1), frames.mean(axis=0, dtype=np.float64)[None], variances[None])
 
 
-def growth_plan(frames: int, options: UbmOptions) -> list[tuple[int, int]]:
+def growth_plan(frames: int, gaussians: int, options: UbmOptions) -> list[tuple[int, int]]:
     """Return the model's size at each iteration in memory, and the stride through the frames.
 
     It grows from one Gaussian, by half at a time.
     """
     sizes = [1]
-    while (count := sizes[-1]) < options.num_gauss:
-        count = min(options.num_gauss, count + (count + 1) // 2)
+    while (count := sizes[-1]) < gaussians:
+        count = min(gaussians, count + (count + 1) // 2)
         sizes += [count] * (12 if count <= 32 else 5 if options.schedule == "plain" else 3)
     plan = [(count, max(1, frames // max(100 * count, 8192))) for count in sizes]
-    return plan + [(options.num_gauss, 1) if options.schedule == "plain" else plan[-1]] * options.num_iters_init
+    return plan + [(gaussians, 1) if options.schedule == "plain" else plan[-1]] * options.num_iters_init
 
 
-def sample_strides(frames: int, options: UbmOptions) -> list[int]:
+def sample_strides(frames: int, gaussians: int, options: UbmOptions) -> list[int]:
     """Return the stride through the sample at each iteration that follows. A share has 250 frames a Gaussian."""
     iterations = options.num_iters_diag + options.num_iters
-    return strides(options.schedule, iterations, frames // max(250 * options.num_gauss, 20_000))
+    return strides(options.schedule, iterations, frames // max(250 * gaussians, 20_000))
 
 
 def _variance_floor(variances: np.ndarray, options: UbmOptions) -> np.ndarray:

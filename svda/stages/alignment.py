@@ -1,19 +1,22 @@
 """Aligning utterances to the UBM."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 
 from svda.errors import InputError
 from svda.io import models, tables
-from svda.io.lineage import Lineage
+from svda.io.lineage import Lineage, read_notes
 from svda.io.speech import Speech, Utterance
 from svda.kernels import cores
 from svda.maths.frames import FrameOptions
 from svda.maths.gmm import AlignOptions, Gmm, align
 from svda.stages.batches import batches
+
+log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
@@ -76,4 +79,9 @@ def load_alignment(utterance: Utterance, gaussians: int) -> np.ndarray:
 def read_aligner(ubm: str, frames: FrameOptions, options: AlignOptions, lineage: Lineage, given: Set[str]) -> Aligner:
     """Read a UBM, with the settings that it and any stored alignments were made with."""
     gmm = models.read_ubm(ubm, lineage)
+    if options.posterior_scale is None:
+        suggested = read_notes(ubm).get("posterior_scale", 1.0)
+        options, given = replace(options, posterior_scale=suggested), given - {"posterior_scale"}
+        if suggested != 1 and "posterior_scale" not in lineage.facts:
+            log.info("chose --posterior-scale=%g, for the amount of speech that the UBM saw", suggested)
     return Aligner(gmm, Speech(lineage.settle(frames, given), gmm.means.shape[1], ubm), lineage.settle(options, given))

@@ -16,13 +16,14 @@ from svda.errors import InputError
 from svda.io.speech import Utterance
 from svda.jobs import Jobs, store
 from svda.kernels import cores
-from svda.maths import tv
+from svda.maths import sizes, tv
 from svda.maths.ivector import BATCH, Extractor, Statistics, statistics
 from svda.maths.moments import Moments, moments
 from svda.maths.schedule import share
 from svda.maths.tv import TvOptions, TvStats
 from svda.stages.alignment import Aligner
 from svda.stages.batches import batches, shuffled
+from svda.stages.choices import chosen
 from svda.stages.extraction import extract
 
 log = logging.getLogger(__name__)
@@ -40,11 +41,12 @@ def train_tv(
     utterances: Sequence[Utterance], aligner: Aligner, options: TvOptions, jobs: Jobs
 ) -> tuple[Extractor, list[float], list[Group]]:
     """Return the model, the log-likelihood per frame before each iteration, and the utterances' statistics."""
-    ubm, dim = aligner.ubm, options.ivector_dim
+    ubm, total = aligner.ubm, sum(utterance.speech for utterance in utterances)
     count, size = ubm.means.shape
+    dim = options.ivector_dim or chosen("ivector_dim", sizes.ivector_dim(total, len(utterances), count * size), total)
     if dim > count * size:
         raise InputError(f"--ivector-dim={dim} exceeds the UBM's supervector of {count * size} values. Lower it.")
-    if (total := sum(u.speech for u in utterances)) < options.gaussian_min_count * count:
+    if total < options.gaussian_min_count * count:
         raise InputError(
             f"{count} Gaussians need at least {options.gaussian_min_count * count:.0f} frames of speech, and there "
             f"are {total}. Use a smaller UBM or add audio."
@@ -53,20 +55,20 @@ def train_tv(
         log.warning("warning: %d utterances cannot fill %d dimensions. Lower --ivector-dim.", len(utterances), dim)
     jobs.need(tv.training_bytes(count, size, dim), "Lower --ivector-dim, or use a UBM with fewer Gaussians.")
     groups = _groups(utterances, count, jobs)
-    strides = [min(stride, len(groups)) for stride in tv.utterance_strides(len(utterances), options)]
+    strides = [min(stride, len(groups)) for stride in tv.utterance_strides(len(utterances), dim, options)]
     lengths = [sum(utterance.speech for utterance in group.utterances) for group in groups]
     frames = jobs.once("frames", lambda: jobs.sum("frames", partial(_summarise, aligner), groups, lengths))
 
     def start() -> tuple[Extractor, list[float]]:
         first = ubm if options.schedule == "plain" else tv.fitted_to(ubm, frames, options)
-        return tv.initial_extractor(first, frames.counts, options), []
+        return tv.initial_extractor(first, frames.counts, dim, options), []
 
     def iteration(number: int, state: tuple[Extractor, list[float]]) -> tuple[Extractor, list[float]]:
         (extractor, history), stride = state, strides[number]
         part = groups[number % stride :: stride]
         # Each further job shares the arithmetic, but adds its accumulators to the traffic.
-        most_jobs = max(2, math.isqrt(sum(_sizes(part)) // ACCUMULATOR_COST))
-        stats = jobs.sum(f"iteration-{number}", partial(_accumulate, extractor), part, _sizes(part), most_jobs)
+        most_jobs = max(2, math.isqrt(sum(_lengths(part)) // ACCUMULATOR_COST))
+        stats = jobs.sum(f"iteration-{number}", partial(_accumulate, extractor), part, _lengths(part), most_jobs)
         history = [*history, tv.log_likelihood(extractor, stats, frames, ubm.means)]
         log.info("iteration %d: log-likelihood %.4f per frame%s", number + 1, history[-1], share(stride))
         return tv.m_step(extractor, stats, frames if stride == 1 else None, ubm.means, options), history
@@ -76,7 +78,7 @@ def train_tv(
 
 def training_ivectors(extractor: Extractor, groups: Sequence[Group], jobs: Jobs) -> dict[str, np.ndarray]:
     keys = [utterance.key for group in groups for utterance in group.utterances]
-    found = jobs.map("extract", partial(_extract, extractor), groups, _sizes(groups))
+    found = jobs.map("extract", partial(_extract, extractor), groups, _lengths(groups))
     return dict(zip(progress.bar(keys, "i-vectors"), found))
 
 
@@ -89,7 +91,7 @@ def _groups(utterances: Sequence[Utterance], gaussians: int, jobs: Jobs) -> list
     return [Group(group, jobs.folder / f"statistics-{number}") for number, group in enumerate(groups)]
 
 
-def _sizes(groups: Sequence[Group]) -> list[int]:
+def _lengths(groups: Sequence[Group]) -> list[int]:
     return [len(group.utterances) for group in groups]
 
 
@@ -117,7 +119,7 @@ def _accumulate(extractor: Extractor, groups: Sequence[Group]) -> Iterator[TvSta
     # The copy holds the big tables, so they are gone before the M-step.
     extractor, stats = dataclasses.replace(extractor), tv.empty_stats(extractor)
     parts = batches(_saved(groups), itertools.repeat(1), BATCH)
-    for batch in progress.bar(parts, "extractor statistics", math.ceil(sum(_sizes(groups)) / BATCH)):
+    for batch in progress.bar(parts, "extractor statistics", math.ceil(sum(_lengths(groups)) / BATCH)):
         tv.e_step(extractor, batch, stats)
     yield stats
 

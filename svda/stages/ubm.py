@@ -13,13 +13,14 @@ from svda.errors import InputError
 from svda.io.speech import Speech, Utterance
 from svda.jobs import Jobs, store
 from svda.kernels import cores
-from svda.maths import ubm
+from svda.maths import sizes, ubm
 from svda.maths.frames import FrameOptions
 from svda.maths.gmm import Gmm
 from svda.maths.moments import Moments
 from svda.maths.schedule import share
 from svda.maths.ubm import UbmOptions
 from svda.stages.batches import batches, shuffled
+from svda.stages.choices import chosen
 
 log = logging.getLogger(__name__)
 
@@ -34,14 +35,16 @@ def train_ubm(
     """Return the model, and the log-likelihood per frame before each pass over the sample."""
     size = utterances[0].load()[0].shape[1] * (frames.delta_order + 1)
     speech, total = Speech(frames, size, f"'{utterances[0].key}'"), sum(u.speech for u in utterances)
-    if total < FEWEST * options.num_gauss:
+    count = options.num_gauss or chosen("num_gauss", sizes.gaussians(total), total)
+    kind = chosen("covariance", sizes.covariance(total), total) if options.covariance == "auto" else options.covariance
+    if total < FEWEST * count:
         raise InputError(
-            f"--num-gauss={options.num_gauss} needs at least {FEWEST * options.num_gauss} frames of speech, "
+            f"--num-gauss={count} needs at least {FEWEST * count} frames of speech, "
             f"and there are {total}. Lower --num-gauss or add audio."
         )
-    step, full = ubm.sampling_step(total, options), options.covariance == "full"
-    in_memory = max(options.num_frames, FEWEST * options.num_gauss)
-    matrices = 8 * options.num_gauss * size * size * (8 + 2 * cores.count())
+    step, full = ubm.sampling_step(total, count, options), kind == "full"
+    in_memory = max(options.num_frames, FEWEST * count)
+    matrices = 8 * count * size * size * (8 + 2 * cores.count())
     jobs.need(12 * size * min(in_memory, total) + matrices, "Lower --num-gauss or --num-frames.")
     log.info("training on 1 in %d of %d frames of speech", step, total)
     if options.schedule == "growing":
@@ -49,10 +52,10 @@ def train_ubm(
         skip = max(1, min(step // options.subsample, len(utterances) // ENOUGH))
         utterances, step = sorted(shuffled(utterances)[::skip]), -(-step // skip)
     blocks = jobs.once("sample", lambda: _save_sample(utterances, speech, step, jobs))
-    strides = ubm.sample_strides(sum(length for _, length in blocks), options)
+    strides = ubm.sample_strides(sum(length for _, length in blocks), count, options)
 
     def start() -> tuple[Gmm, list[float]]:
-        (gmm,) = jobs.map("start", partial(_first_model, blocks, in_memory), [options])
+        (gmm,) = jobs.map("start", partial(_first_model, blocks, in_memory, options), [count])
         return gmm, []
 
     def iteration(number: int, state: tuple[Gmm, list[float]]) -> tuple[Gmm, list[float]]:
@@ -95,15 +98,17 @@ def _load(path: str) -> np.ndarray:
     return next(store.load_all(Path(path)))
 
 
-def _first_model(blocks: Sequence[tuple[str, int]], most: int, options: Sequence[UbmOptions]) -> Iterator[Gmm]:
-    share = min(1, most / sum(length for _, length in blocks))
-    picked = [_load(path)[(np.arange(int(length * share)) / share).astype(int)] for path, length in blocks]
-    yield _grow(np.concatenate(picked), options[0])
+def _first_model(
+    blocks: Sequence[tuple[str, int]], most: int, options: UbmOptions, counts: Sequence[int]
+) -> Iterator[Gmm]:
+    kept = min(1, most / sum(length for _, length in blocks))
+    picked = [_load(path)[(np.arange(int(length * kept)) / kept).astype(int)] for path, length in blocks]
+    yield _grow(np.concatenate(picked), counts[0], options)
 
 
-def _grow(frames: np.ndarray, options: UbmOptions) -> Gmm:
+def _grow(frames: np.ndarray, gaussians: int, options: UbmOptions) -> Gmm:
     gmm = ubm.one_gaussian(frames, options)
-    for count, stride in progress.bar(ubm.growth_plan(len(frames), options), "growing the first model"):
+    for count, stride in progress.bar(ubm.growth_plan(len(frames), gaussians, options), "growing the first model"):
         part, gmm = frames[::stride], ubm.split(gmm, count)
         blocks = (np.ascontiguousarray(part[block]) for block in cores.slices(len(part), max(4096, 8 * count)))
         gmm, _ = ubm.m_step(gmm, cores.total(cores.imap(partial(ubm.e_step, gmm, options=options), blocks)), options)
