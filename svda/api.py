@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING
 
 from svda.backend.projections import Projection
-from svda.deploy.model import Audio, Decision, Identification, ListenOptions, Model, OperatingPoint, Voice
+from svda.deploy.audio import Audio
+from svda.deploy.model import Decision, Identification, ListenOptions, Model, OperatingPoint, Voice
 from svda.deploy.speakers import load_speakers, save_speakers
 from svda.errors import InputError
 from svda.maths.projection import ProjectionOptions

@@ -123,6 +123,28 @@ def write_audio(path, samples, rate=8000, **form):
     return Path(path)
 
 
+def write_network(path, seed=0, shape=("B", "T", 80), **metadata):
+    """Write a tiny speaker network: the mean size of some smooth sums of the bands."""
+    from onnx import TensorProto, helper, numpy_helper, save
+
+    phases = np.random.default_rng(seed).uniform(0, 6.3, 24)
+    weights = np.cos(np.outer(np.arange(80) / 25, np.arange(1, 25)) + phases) * (np.arange(80) < 58)[:, None] / 10
+    nodes = [
+        helper.make_node("MatMul", ["feats", "weights"], ["sums"]),
+        helper.make_node("Abs", ["sums"], ["sizes"]),
+        helper.make_node("ReduceMean", ["sizes"], ["mean"], axes=[1], keepdims=0),
+        helper.make_node("Log", ["mean"], ["embs"]),
+    ]
+    ends = [
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, s)] for name, s in (("feats", shape), ("embs", None))
+    ]
+    graph = helper.make_graph(nodes, "tiny", *ends, [numpy_helper.from_array(weights.astype(np.float32), "weights")])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 14)], ir_version=8)
+    helper.set_model_props(model, {"framework": "3d-speaker"} | metadata)
+    save(model, path)
+    return str(Path(path).absolute())
+
+
 def mfcc_of(source, *options):
     """Return the MFCCs of one wav.scp value."""
     write("one.scp", f"u {source}\n")

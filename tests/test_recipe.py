@@ -186,10 +186,10 @@ def test_embeddings_with_adaptation_and_calibration(data, finished):
     for name in ("train", "adapt", "enroll", "test"):
         shutil.copy(finished / f"ivectors/{'train' if name == 'train' else 'test'}.scp", data / name / "embeddings.scp")
     (data / "adapt/utt2spk").unlink()
-    recipe("--data", data, "--calibrate", "--sweep-dims=14")
+    recipe("--data", data, "--calibrate", "--sweep-dims=21")
     raw, llrs = scores_in(f"exp/{DEFAULT.replace('scores', 'raw-scores')}"), scores_in(f"exp/{DEFAULT}")
     assert np.abs(raw - scores_in(finished / DEFAULT)).max() > 0.5
-    np.testing.assert_allclose(scores_in("exp/sweep/svda-weighted-ovo-dim14-cost1/trials.full"), raw, atol=1e-3)
+    np.testing.assert_allclose(scores_in("exp/sweep/svda-weighted-ovo-dim21-cost1/trials.full"), raw, atol=1e-3)
     weight, offset = map(float, Path("exp/svda-weighted-ovo/calibration").read_text().split()[1:3])
     np.testing.assert_allclose(llrs, weight * raw + offset, atol=1e-5)
     with refused("cannot read audio"):

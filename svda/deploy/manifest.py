@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svda import fingerprints
+from svda.deploy.profile import Profile
 from svda.errors import InputError
 from svda.io import files
 
@@ -19,7 +20,12 @@ MANIFEST = "model.json"
 class Calibration(NamedTuple):
     weights: np.ndarray  # one for each part, and then the offset
     origin: str
+    profile: Profile
     caveat: str = ""  # repeated whenever the model is loaded
+
+    def as_record(self) -> dict[str, Any]:
+        described = {"calibrated_on": self.origin, "caveat": self.caveat, "profile": self.profile.as_record()}
+        return {"calibration": self.weights.tolist(), **described}
 
 
 def write_manifest(
@@ -31,12 +37,15 @@ def write_manifest(
         "system": system,
         "corpus": corpus,
         "parts": parts,
-        "calibration": calibration.weights.tolist(),
-        "calibrated_on": calibration.origin,
-        "caveat": calibration.caveat,
         "sha1": {name: fingerprints.by_content(str(folder / name)) for name in contents},
+        **calibration.as_record(),
     }
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+
+
+def replace_calibration(folder: Path, calibration: Calibration) -> None:
+    with files.create(folder / MANIFEST, wait=True) as stream:
+        stream.write(json.dumps(read_manifest(folder) | calibration.as_record(), indent=1).encode())
 
 
 def refuse_to_replace_others(folder: Path) -> None:

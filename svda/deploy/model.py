@@ -1,23 +1,20 @@
 """A packed model, and the decisions that it makes."""
 
-import contextlib
-import io
 import logging
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-import soundfile
 
 from svda import fingerprints
+from svda.deploy.audio import Audio, name_of, opened
 from svda.deploy.manifest import MANIFEST, read_manifest
 from svda.deploy.part import Part
+from svda.deploy.profile import Profile, measure_sound
 from svda.errors import InputError
-from svda.io import files
-from svda.io.sound import Sound, open_sound
 from svda.maths.calibration import calibrate
 from svda.maths.metrics import CostOptions
 from svda.maths.projection import Labelled
@@ -26,9 +23,6 @@ from svda.options import Options, option
 log = logging.getLogger(__name__)
 
 SAME_RECORDING = 0.99  # a cosine that copies of one recording reach, and two recordings do not
-
-# A file, or samples and their rate. Samples are int16, or floats between -1 and 1.
-Audio = str | os.PathLike[str] | tuple[np.ndarray, int]
 
 
 @dataclass(frozen=True)
@@ -44,12 +38,19 @@ class OperatingPoint(CostOptions):
     )
 
 
+class TooLittleSpeech(InputError):
+    pass
+
+
 @dataclass(frozen=True)
 class Voice:
-    """One speaker's recordings, as i-vectors."""
+    """One speaker's recordings, as vectors."""
 
     model: str  # the identity of the model that made them
     ivectors: tuple[np.ndarray, ...]  # (recordings, R) for each of its parts
+    # These two are known for recordings that have just been heard, and are not stored.
+    unlike: str = ""  # how they differ from the audio that the model was calibrated on
+    sound: np.ndarray = field(default_factory=lambda: np.empty(0), repr=False)  # what the first sounds like
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Decision:
     llr: float  # the natural log of how much likelier the audio is from this speaker than from another
     threshold: float
     scores: tuple[float, ...]  # each part's, before calibration
+    unlike: str = ""  # how the audio differs from that which the model was calibrated on, if it does
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class Identification:
     speaker: str | None  # None if nobody passes the threshold
     llrs: dict[str, float]  # likeliest first
     threshold: float
+    unlike: str = ""
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,7 @@ class Model:
     calibration: np.ndarray
     identity: str
     options: ListenOptions
+    profile: Profile = field(default_factory=lambda: Profile.from_record({}))
 
     @staticmethod
     def load(folder: str | os.PathLike[str], options: ListenOptions = ListenOptions()) -> "Model":
@@ -85,28 +89,29 @@ class Model:
             if manifest.get("caveat"):
                 log.warning("warning: %s: %s", folder, manifest["caveat"])
             identity = fingerprints.of_text(repr((manifest["sha1"], manifest["parts"])))
-            return Model(parts, calibration, identity, options)
+            return Model(parts, calibration, identity, options, Profile.from_record(manifest.get("profile", {})))
         except (ValueError, KeyError, TypeError, AttributeError):
             raise InputError(f"{Path(folder, MANIFEST)} is damaged. Copy or pack the model again.") from None
+
+    def embed(self, audio: Audio) -> np.ndarray:
+        """Return a recording's vector, before any projection. A fusion's parts are joined end to end."""
+        return np.concatenate([rows[0] for rows in self.without_profile()._voice(audio).ivectors])
 
     def enroll(self, *recordings: Audio | Voice) -> Voice:
         """Return the voice in these recordings. Passing an earlier voice adds to it."""
         if not recordings:
             raise InputError("a voice needs at least one recording.")
-        vectors = [np.vstack(rows) for rows in zip(*(self._voice(item).ivectors for item in recordings))]
-        distinct = _first_of_each(vectors[0])
+        voices = list(map(self._voice, recordings))
+        distinct, vectors = self.distinct(voices), [np.vstack(rows) for rows in zip(*(v.ivectors for v in voices))]
         if repeats := len(vectors[0]) - len(distinct):
             log.info("%d recordings repeat ones that this voice has, and count once", repeats)
-        return Voice(self.identity, tuple(rows[distinct] for rows in vectors))
-
-    def embed(self, audio: Audio) -> np.ndarray:
-        """Return a recording's vector, before any projection. A fusion's parts are joined end to end."""
-        return np.concatenate([rows[0] for rows in self._voice(audio).ivectors])
+        return Voice(self.identity, tuple(rows[distinct] for rows in vectors), _unlike(voices), voices[0].sound)
 
     def verify(self, speaker: Audio | Voice, test: Audio | Voice, point: CostOptions = OperatingPoint()) -> Decision:
-        (scores,) = self._scores([self._voice(speaker)], self._voice(test))
+        sides = [self._voice(speaker), self._voice(test)]
+        scores = self.scores(sides[:1], sides[1:])[0, 0]
         llr = float(calibrate(self.calibration, scores))
-        return Decision(llr > point.threshold, llr, point.threshold, tuple(scores.tolist()))
+        return Decision(llr > point.threshold, llr, point.threshold, tuple(scores.tolist()), _unlike(sides))
 
     def identify(
         self, speakers: Mapping[str, Voice], test: Audio | Voice, point: CostOptions = OperatingPoint()
@@ -114,66 +119,58 @@ class Model:
         """Name the likeliest speaker, or nobody. They share the prior, so the threshold rises with their number."""
         if not speakers:
             raise InputError("nobody is enrolled. Enrol a speaker first.")
-        llrs = calibrate(self.calibration, self._scores(list(map(self._voice, speakers.values())), self._voice(test)))
+        known, voice = list(map(self._voice, speakers.values())), self._voice(test)
+        llrs = calibrate(self.calibration, self.scores(known, [voice])[:, 0])
         ranked = dict(sorted(zip(speakers, llrs.tolist()), key=lambda pair: -pair[1]))
         threshold = point.threshold + math.log(len(speakers))
-        return Identification(next(iter(ranked)) if llrs.max() > threshold else None, ranked, threshold)
+        return Identification(next(iter(ranked)) if llrs.max() > threshold else None, ranked, threshold, voice.unlike)
 
-    def _scores(self, speakers: Sequence[Voice], test: Voice) -> np.ndarray:
-        if len(test.ivectors[0]) != 1:
+    def scores(self, speakers: Sequence[Voice], tests: Sequence[Voice]) -> np.ndarray:
+        """Return the (speakers, tests, parts) scores before calibration."""
+        if any(len(test.ivectors[0]) != 1 for test in tests):
             raise InputError("a test is one recording. Put the voice that has several first, as the speaker.")
-        sizes, rows, columns = np.array([len(voice.ivectors[0]) for voice in speakers]), np.arange(len(speakers)), []
+        sizes, columns = np.array([len(voice.ivectors[0]) for voice in speakers]), []
+        pairs = np.indices((len(speakers), len(tests))).reshape(2, -1)
         for number, part in enumerate(self.parts):
-            enrolment = Labelled(np.vstack([voice.ivectors[number] for voice in speakers]), sizes)
-            columns.append(part.back_end.scorer(enrolment, test.ivectors[number]).score(rows, 0 * rows))
-        return np.column_stack(columns)
+            enrolled, tried = (np.vstack([voice.ivectors[number] for voice in side]) for side in (speakers, tests))
+            columns.append(part.back_end.scorer(Labelled(enrolled, sizes), tried).score(*pairs))
+        return np.column_stack(columns).reshape(len(speakers), len(tests), -1)
+
+    def distinct(self, voices: Sequence[Voice]) -> np.ndarray:
+        """Return the places of the recordings that repeat no earlier one. A repeat is no new evidence."""
+        vectors = np.vstack([voice.ivectors[0] for voice in voices])
+        units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        return np.flatnonzero([not np.any(units[:row] @ unit > SAME_RECORDING) for row, unit in enumerate(units)])
+
+    def without_profile(self) -> "Model":
+        return replace(self, profile=Profile.from_record({}))
 
     def _voice(self, source: Audio | Voice) -> Voice:
-        if isinstance(source, Voice):
-            if source.model != self.identity:
-                raise InputError("the speakers were enrolled with another model. Use that one, or enrol them again.")
-            if [rows.shape[1] for rows in source.ivectors] != [part.embedder.dim for part in self.parts]:
-                raise InputError("the enrolled speakers are damaged: their vectors do not fit. Enrol them again.")
-            return source
-        ivectors = []
-        with _opened(source) as sound:  # once, as it may be a pipe
-            for part in self.parts:
-                ivector, seconds = part.embed(sound, self.options.channel)
-                if seconds < self.options.min_speech:
-                    raise InputError(
-                        f"too little speech: {seconds:.2f} s, where --min-speech is {self.options.min_speech:g}. "
-                        "Use a longer or louder recording."
-                    )
-                ivectors.append(ivector[None])
-        return Voice(self.identity, tuple(ivectors))
+        if not isinstance(source, Voice):
+            return self._hear(source)
+        if source.model != self.identity:
+            raise InputError("the speakers were enrolled with another model. Use that one, or enrol them again.")
+        if [rows.shape[1] for rows in source.ivectors] != [part.embedder.dim for part in self.parts]:
+            raise InputError("the enrolled speakers are damaged: their vectors do not fit. Enrol them again.")
+        return source
 
-
-def _first_of_each(vectors: np.ndarray) -> np.ndarray:
-    """Return the rows that repeat no earlier one. A recording heard again is no new evidence."""
-    units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-    return np.flatnonzero(~np.tril(units @ units.T > SAME_RECORDING, k=-1).any(axis=1))
-
-
-@contextlib.contextmanager
-def _opened(source: Audio) -> Iterator[Sound]:
-    if not isinstance(source, str | os.PathLike | tuple):
-        raise InputError(f"audio is a path or (samples, rate), not {type(source).__name__}. Give each recording so.")
-    try:
-        if isinstance(source, tuple):
-            samples, coded = np.asarray(source[0]), io.BytesIO()
-            if samples.dtype != np.int16 and (samples.dtype.kind != "f" or np.abs(samples).max(initial=0) > 8):
-                raise InputError("they must be int16, or floats between -1 and 1. Convert them.")
-            if samples.ndim not in (1, 2) or (samples.ndim == 2 and not 0 < samples.shape[1] <= 64) or source[1] < 1:
-                raise InputError("they must be (time,) or (time, channels), with their rate in Hz. Transpose them.")
-            soundfile.write(
-                coded, samples, round(source[1]), "PCM_16" if samples.dtype == np.int16 else "FLOAT", format="WAV"
+    def _hear(self, source: Audio) -> Voice:
+        with opened(source) as sound:
+            embeddings = [part.embed(sound, self.options.channel) for part in self.parts]
+            if (seconds := min(embedding.seconds for embedding in embeddings)) < self.options.min_speech:
+                raise TooLittleSpeech(
+                    f"too little speech: {seconds:.2f} s, where --min-speech is {self.options.min_speech:g}. "
+                    "Use a longer or clearer recording."
+                )
+            heard = measure_sound(sound, self.options.channel)
+        if unlike := self.profile.differences(heard, embeddings[0].vector):
+            log.warning(
+                "warning: %s: unlike the audio that the model was calibrated on, this has %s. The ratio may be far "
+                "off; `svda calibrate` fits it to audio like yours",
+                *(name_of(source), unlike),
             )
-            with Sound(io.BytesIO(coded.getvalue())) as sound:
-                yield sound
-        else:
-            with open(os.dup(0) if source == "-" else source, "rb", buffering=0) as stream, open_sound(stream) as sound:
-                yield sound
-    except InputError as error:
-        raise InputError(f"{'the samples' if isinstance(source, tuple) else source}: {error}") from None
-    except OSError as error:
-        raise InputError(files.explain(error)) from None
+        return Voice(self.identity, tuple(embedding.vector[None] for embedding in embeddings), unlike, heard)
+
+
+def _unlike(voices: Sequence[Voice]) -> str:
+    return next((voice.unlike for voice in voices if voice.unlike), "")

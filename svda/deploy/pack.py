@@ -1,5 +1,6 @@
-"""Packing one system of an experiment into a model folder."""
+"""Filling a model folder: with one system of an experiment, or with a network alone."""
 
+import contextlib
 import csv
 import dataclasses
 import logging
@@ -11,32 +12,56 @@ import numpy as np
 
 from svda import conf, embedders
 from svda.deploy.manifest import Calibration, write_manifest
+from svda.deploy.model import ListenOptions, Model
+from svda.deploy.part import Part
+from svda.deploy.people import calibrate_on
+from svda.deploy.profile import Profile, measure_sound
+from svda.embedders.families import FamilyOptions
 from svda.errors import InputError
 from svda.experiment import flaws
 from svda.experiment.freshness import why_outdated
 from svda.experiment.layout import Experiment, unfused
-from svda.io import models
+from svda.io import audio, models
+from svda.io.audio import Segment
 from svda.io.codec import Writer
+from svda.io.hub import find_network
 from svda.io.lineage import Lineage
-from svda.io.trials import read_scores, read_trials
-from svda.io.vectors import CohortOptions, read_cohort
+from svda.io.onnx import open_network
+from svda.io.trials import Trials, read_scores, read_trials
+from svda.io.vectors import CohortOptions, read_cohort, read_vectors
+from svda.kernels import cores
 from svda.maths.bootstrap import FEWEST
 from svda.maths.calibration import CalibrationOptions, train_calibration
 from svda.maths.scoring import ScoreOptions
 from svda.options import Options, option, spell
+from svda.report.comparison import find_people
 
 log = logging.getLogger(__name__)
 
+LISTENED = 100  # files that show what the calibration's audio is like
 FEWEST_SOUND = 20  # trials of each kind, if flawed ones are to be left out
 
 
 @dataclass(frozen=True)
 class PackOptions(Options):
     system: str = option("", "The system to pack; by default the first in results.tsv")
+    network: str = option("", "Pack this pretrained network instead: an ONNX file or a Hugging Face name")
     trust_trials: bool = option(False, "Calibrate on trials that share a recording or a training speaker")
 
 
-def pack(exp: Experiment, options: PackOptions, folder: Path) -> None:
+def pack_network(network: str, family: FamilyOptions, people: str, listening: ListenOptions, folder: Path) -> None:
+    """Fill `folder` with a network that scores by the cosine, calibrated on a folder of people."""
+    open_network(path := find_network(network).path, network)
+    # Nothing here is done in bulk, so the network may have the short pauses too, which cost time and help a little.
+    options = _spelled(family) | {"keep_pauses": "true", "trim_zeros": "true", "channel": str(listening.channel)}
+    (own := folder / "system").mkdir()
+    saved = embedders.save(embedders.KINDS["network"].build({"network": Path(path)}, options), own)
+    saved |= _spelled(ScoreOptions(scoring="cosine"))
+    uncalibrated = Model((Part.load(own, saved),), np.array([1.0, 0.0]), "", listening)
+    write_manifest(folder, "cosine", "", {own.name: saved}, calibrate_on(uncalibrated, people))
+
+
+def pack_experiment(exp: Experiment, options: PackOptions, folder: Path) -> None:
     """Fill `folder` with a system of a finished experiment; by default the first in its results."""
     row = _result(exp, options.system)
     system, parts = row["system"], dict(zip(exp.settings.run.fuse or ["system"], exp.parts()))
@@ -91,7 +116,8 @@ def _from_held_out(exp: Experiment, system: str) -> Calibration:
         raise InputError(
             f"{shared} calibration trials pair two parts of one recording. Run run.sh again, and then pack."
         )
-    return Calibration(models.read_calibration(str(exp.calibration(system)), len(exp.parts())), "held-out speakers")
+    weights = models.read_calibration(str(exp.calibration(system)), len(exp.parts()))
+    return Calibration(weights, "held-out speakers", _profile(exp.parts()[0], trials, "backend"))
 
 
 def _from_trials(exp: Experiment, system: str, name: str, trust: bool) -> Calibration:
@@ -112,7 +138,26 @@ def _from_trials(exp: Experiment, system: str, name: str, trust: bool) -> Calibr
                 "speakers. Add second recordings of new speakers, or give --trust-trials."
             )
     weights = train_calibration(scores[usable, None], trials.values[usable], CalibrationOptions())
-    return Calibration(weights, origin, caveat)
+    return Calibration(weights, origin, _profile(exp, trials, "test"), caveat)
+
+
+def _profile(exp: Experiment, trials: Trials, name: str) -> Profile:
+    """Describe the tests of the trials, which are in the set of this name."""
+    people = dict(zip(trials.tests.tolist(), find_people(trials, ())[:, 1].tolist()))
+    stored = read_vectors(f"ark:{exp.vectors(name).with_suffix('.ark')}", Lineage())
+    rows = dict(zip(stored.keys, stored.rows))
+    tests = {key: people[test] for test, key in enumerate(trials.test_keys) if key in rows and rows[key].any()}
+
+    def sound_of(segment: Segment) -> np.ndarray:
+        with contextlib.suppress(InputError), audio.open_recording(segment.recording) as sound:  # it may have gone
+            return measure_sound(sound, channel, segment)
+        return np.empty(0)
+
+    owner, channel = exp.owner(name), int(exp.settings.values("audio").get("channel", -1))
+    table, cuts = f"scp:{exp.data(owner, 'wav.scp')}", str(exp.segments(owner))
+    segments = [s for s in audio.read_segments(table, cuts) if s.key in tests] if exp.has(owner, "wav.scp") else []
+    sounds = list(cores.imap(sound_of, segments[:: len(segments) // LISTENED + 1]))
+    return Profile.of(sounds, np.array([rows[key] for key in tests]), np.array(list(tests.values())))
 
 
 def _pack_part(exp: Experiment, system: str, folder: Path) -> dict[str, str]:
@@ -137,4 +182,8 @@ def _pack_part(exp: Experiment, system: str, folder: Path) -> dict[str, str]:
             writer.array(cohort)
     kind, trained, options = exp.embedder()
     saved = embedders.save(embedders.KINDS[kind].build(trained, options), folder)
-    return saved | {name: spell(value) for name, value in dataclasses.asdict(scoring).items()}
+    return saved | _spelled(scoring)
+
+
+def _spelled(options: Options) -> dict[str, str]:
+    return {name: spell(value) for name, value in dataclasses.asdict(options).items()}

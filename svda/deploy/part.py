@@ -21,9 +21,10 @@ class Part:
     def load(folder: Path, options: Mapping[str, str]) -> "Part":
         embedder = embedders.load(folder, options)
         scoring = conf.build(ScoreOptions, {name: conf.Setting(value, "") for name, value in options.items()})
-        plda, transform = models.read_back_end(
-            str(folder / "plda"), str(folder / "transform.mat"), embedder.dim, Lineage()
-        )
+        plda, transform = None, None  # a network alone has neither
+        if scoring.scoring != "cosine" or (folder / "plda").exists():
+            names = str(folder / "plda"), str(folder / "transform.mat")
+            plda, transform = models.read_back_end(*names, embedder.dim, Lineage())
         cohort = None if scoring.score_norm == "none" else models.read_matrix(str(folder / "cohort.mat"))
         return Part(embedder, BackEnd(plda, transform, scoring, cohort))
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,9 @@ def _decode(voice: Mapping[str, Any]) -> Voice:
 
 
 def _encode(speakers: Mapping[str, Voice]) -> bytes:
+    for name in speakers:
+        if not name.strip() or re.search(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", name):
+            raise InputError(f"{name!r} cannot be a name: it is blank, or has a control character. Choose another.")
     voices = {
         name: {"model": v.model, "ivectors": [rows.tolist() for rows in v.ivectors]} for name, v in speakers.items()
     }

@@ -15,12 +15,12 @@ from svda import conf
 from svda.embedders.base import Embedding
 from svda.embedders.families import BANDS, Family, FamilyOptions, filter_bank, find_family
 from svda.io import audio
-from svda.io.audio import AudioOptions, Recording, Segment
+from svda.io.audio import WHOLE, AudioOptions, Segment
 from svda.io.onnx import Network, open_network
 from svda.io.sound import Sound
 from svda.kernels import cores
-from svda.maths.detector import DetectorOptions
-from svda.maths.mfcc import FLOOR, MfccOptions, band_centres, log_mel
+from svda.maths.detector import DetectorOptions, with_pauses
+from svda.maths.mfcc import FLOOR, MfccOptions, band_centres, log_energy, log_mel
 from svda.options import option, spell
 from svda.stages.batches import batches
 from svda.stages.features import FrontEnd, cost
@@ -36,6 +36,7 @@ QUIET = 14.0  # speech whose mean log mel energy is under this is raised to it, 
 @dataclass(frozen=True)
 class NetworkOptions(FamilyOptions):
     all_frames: bool = option(False, "Give the network the audio as it is, and not only the speech")
+    keep_pauses: bool = option(False, "Give it the short pauses in speech too; a quarter slower")
     longest_piece: float = option(60.0, "Longer speech goes through in pieces, whose vectors are averaged", at_least=2)
 
 
@@ -92,9 +93,8 @@ class NetworkEmbedder:
         if channel < 0 and sound.channels > 1:
             channel = self.audio.channel
         guarded = replace(self.detector, detector="speech", speech_network=True)
-        whole = Segment("", Recording("", "", ""), "")
         listener = replace(self, detector=guarded, audio=replace(self.audio, channel=channel))
-        return listener._of_segments(sound, [whole])[0]
+        return listener._of_segments(sound, [WHOLE])[0]
 
     def __call__(self, recordings: Sequence[list[Segment]]) -> Iterator[Embedding]:
         """Yield the embedding of each recording's segments, in order."""
@@ -121,11 +121,16 @@ class NetworkEmbedder:
         left = round(self.most_seconds * per_second) or None
         for stretch in _stretches(signal, int(STRETCH * self.bank.sample_frequency)):
             _, cepstra, speech = front_end.of_signal("", iter(stretch))
-            frames = log_mel(cepstra if self.options.all_frames else cepstra[speech > 0][:left], self.bank)[:left]
+            frames = log_mel(cepstra[self._kept(cepstra, speech > 0)][:left], self.bank)
             if len(frames):
                 yield from np.array_split(frames, np.ceil(len(frames) / per_second / self.options.longest_piece))
             if left and not (left := left - len(frames)):
                 return
+
+    def _kept(self, cepstra: np.ndarray, speech: np.ndarray) -> np.ndarray:
+        if self.options.keep_pauses:
+            speech = with_pauses(speech, log_energy(cepstra, self.bank), self.bank.frame_shift / 1000)
+        return speech | self.options.all_frames
 
     def _of_piece(self, frames: np.ndarray) -> Embedding:
         if not self.options.all_frames:

@@ -55,6 +55,9 @@ class Segment(NamedTuple):
     channel: int = -1
 
 
+WHOLE = Segment("", Recording("", "", ""), "")  # all of a sound that is already open
+
+
 def read_segments(spec: str, segments: str = "", report: text.Report = text.stop) -> list[Segment]:
     """List the utterances of a table of audio: its entries, or the parts of them that a segments file names."""
     modes, name = tables.specifier(spec)

@@ -30,6 +30,13 @@ def train_calibration(scores: np.ndarray, is_target: np.ndarray, options: Calibr
     return np.append(weights, offset - weights @ centre)
 
 
+def fit_two_gaussians(scores: np.ndarray, is_target: np.ndarray) -> np.ndarray:
+    """Return the weight and offset for normal scores of equal variance. A few trials are enough to estimate them."""
+    targets, nontargets = scores[is_target], scores[~is_target]
+    weight = (targets.mean() - nontargets.mean()) / max((targets.var() + nontargets.var()) / 2, 1e-12)
+    return np.array([weight, -weight * (targets.mean() + nontargets.mean()) / 2])
+
+
 def calibrate(calibration: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Turn (..., K) scores into log-likelihood ratios. A trial in which any system found no speech gets NO_SPEECH."""
     llrs = np.maximum(scores @ calibration[:-1] + calibration[-1], NO_SPEECH + 1)

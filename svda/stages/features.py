@@ -12,7 +12,7 @@ import numpy as np
 
 from svda.errors import InputError
 from svda.io import audio, tables
-from svda.io.audio import AudioOptions, Recording, Segment
+from svda.io.audio import AudioOptions, Segment
 from svda.io.sound import Sound
 from svda.kernels import cores
 from svda.maths import detector
@@ -99,7 +99,7 @@ class FrontEnd:
         if channel < 0 and sound.channels > 1:
             channel = self.audio.channel
         front_end = replace(self, audio=replace(self.audio, channel=channel))
-        return front_end.of_segment(sound, Segment("", Recording("", "", ""), ""))
+        return front_end.of_segment(sound, audio.WHOLE)
 
     def of_segment(self, sound: Sound, segment: Segment) -> Features:
         return self.of_signal(segment.key, audio.samples(sound, segment, self.mfcc, self.audio))
