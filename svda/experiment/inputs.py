@@ -11,6 +11,8 @@ from typing import Any
 from svda import PACKAGE, RECIPE
 from svda.io import files
 
+_READS = ("open", "os.listdir", "os.scandir")
+_CACHES = ("HF_HOME", "HF_HUB_CACHE", "MPLCONFIGDIR", "NUMBA_CACHE_DIR", "XDG_CACHE_HOME")  # variables that name one
 _SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr/share/fonts", "/usr/lib")
 
 
@@ -19,13 +21,15 @@ def watching(words: Sequence[str], top: str) -> Iterator[None]:
     """Add to `files.inputs` the files that a command's words name, and those that are opened or listed meanwhile."""
     read: set[str] = set()
     written: set[str] = set()
+    finished: list[bool] = []
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in ("open", "os.listdir", "os.scandir") and isinstance(arguments[0], str | os.PathLike):
+        if event in _READS and not finished and isinstance(arguments[0], str | os.PathLike):
             writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
             (written if writes else read).add(os.fspath(arguments[0]))
 
     sys.addaudithook(hook)
+    files.before_commit.insert(0, lambda: finished.append(True))  # what follows only puts the outputs in place
     yield
     # A library written in C opens its files unseen, but is given them by name.
     named = {path for word in words if os.path.isfile(path := word.partition("=")[2] or word)}
@@ -38,6 +42,7 @@ def watching(words: Sequence[str], top: str) -> Iterator[None]:
 
 
 def _code_folders() -> list[str]:
-    """Code counts through each tool's version, and not through its files."""
+    """Code counts through each tool's version, and not through its files or caches."""
     libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return [*_SYSTEM, *libraries, *map(str, (PACKAGE, RECIPE / "bin", RECIPE / "local"))]
+    caches = [os.path.abspath(os.environ[name]) for name in _CACHES if os.environ.get(name)]
+    return [*_SYSTEM, *libraries, *caches, *map(str, (PACKAGE, RECIPE / "bin", RECIPE / "local"))]

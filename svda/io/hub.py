@@ -6,7 +6,6 @@ import re
 from typing import NamedTuple
 
 from svda.errors import InputError, examples
-from svda.io import files
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +27,7 @@ def find_network(name: str) -> Found:
         return _download(name)
     if not os.path.isfile(name):
         raise InputError(f"{name} is not a file. Give an ONNX file, or a Hugging Face name such as OWNER/MODEL.")
-    return Found(files.watch(os.path.abspath(name)))
+    return Found(os.path.abspath(name))
 
 
 def _download(name: str) -> Found:
@@ -58,4 +57,4 @@ def _download(name: str) -> Found:
     # The cache keeps each file under the commit that it belongs to.
     pinned = f"{model}/{file}@{os.path.basename(path.removesuffix(file).rstrip('/'))}"
     log.info("using %s", pinned)
-    return Found(files.watch(path), pinned)
+    return Found(path, pinned)
