@@ -168,15 +168,19 @@ def test_a_network_fuses_with_ivectors(data, finished):
 @pytest.fixture
 def hub():
     """A stand-in for Hugging Face on loopback, whose model gains a revision with each network in the list."""
-    revisions = [Path(write_network("first.onnx")).read_bytes()]
+    revisions = [Path(write_network("first.onnx", framework="")).read_bytes()]
 
     class Hub(BaseHTTPRequestHandler):
         def do_GET(self):
             commits = {hashlib.sha1(content).hexdigest(): content for content in revisions}
             commit = next((commit for commit in commits if commit in self.path), list(commits)[-1])
-            listing = {"id": "owner/model", "sha": commit, "siblings": [{"rfilename": n} for n in ("a.md", "v/n.onnx")]}
+            listing = {
+                "id": "Wespeaker/model",
+                "sha": commit,
+                "siblings": [{"rfilename": n} for n in ("a.md", "v/n.onnx")],
+            }
             body = json.dumps(listing).encode() if self.path.startswith("/api/") else commits[commit]
-            self.send_response(200 if "/owner/model" in self.path else 404)
+            self.send_response(200 if "/Wespeaker/model" in self.path else 404)
             for name, value in {"X-Repo-Commit": commit, "ETag": f'"{commit}"', "Content-Length": len(body)}.items():
                 self.send_header(name, value)
             self.end_headers()
@@ -197,14 +201,19 @@ def hub():
 
 def test_a_name_is_fetched_and_pinned(hub, data):
     revisions, env = hub
-    recipe("--data", data, "--network=owner/model", "--stop-stage=0", env=env)
-    pinned = f"owner/model/v/n.onnx@{hashlib.sha1(revisions[0]).hexdigest()}"
+    recipe("--data", data, "--network=Wespeaker/model", "--stop-stage=0", env=env)
+    pinned = f"Wespeaker/model/v/n.onnx@{hashlib.sha1(revisions[0]).hexdigest()}"
     assert json.loads(Path("exp/network/network.onnx.json").read_text())["notes"]["pinned"] == pinned
-    revisions.append(Path(write_network("second.onnx", seed=1)).read_bytes())
+    revisions.append(Path(write_network("second.onnx", seed=1, framework="")).read_bytes())
     shutil.rmtree("hf")
     assert stages_run(recipe("--stop-stage=0", env=env)) == []
     recipe("--stage=0", "--stop-stage=0", env=env)
     assert Path("exp/network/network.onnx").read_bytes() == revisions[0]
-    run(command("fetch-network", "owner/model/v/n.onnx", "new.onnx"), env=env)
+    run(command("fetch-network", "Wespeaker/model/v/n.onnx", "new.onnx"), env=env)
     assert Path("new.onnx").read_bytes() == revisions[1]
-    assert "cannot get owner/other from" in run(command("fetch-network", "owner/other", "x"), ok=False, env=env).stderr
+    run(command("extract-embeddings", "new.onnx", f"scp:{data}/test/wav.scp", "ark:out"), env=env)
+    assert json.loads(Path("out.json").read_text())["facts"]["window_type"] == "hamming"  # the name tells the family
+    assert (
+        "cannot get Wespeaker/other from"
+        in run(command("fetch-network", "Wespeaker/other", "x"), ok=False, env=env).stderr
+    )

@@ -24,9 +24,7 @@ from svda.experiment.layout import Experiment, unfused
 from svda.io import audio, models
 from svda.io.audio import Segment
 from svda.io.codec import Writer
-from svda.io.hub import find_network
 from svda.io.lineage import Lineage
-from svda.io.onnx import open_network
 from svda.io.trials import Trials, read_scores, read_trials
 from svda.io.vectors import CohortOptions, read_cohort, read_vectors
 from svda.kernels import cores
@@ -51,11 +49,10 @@ class PackOptions(Options):
 
 def pack_network(network: str, family: FamilyOptions, people: str, listening: ListenOptions, folder: Path) -> None:
     """Fill `folder` with a network that scores by the cosine, calibrated on a folder of people."""
-    open_network(path := find_network(network).path, network)
     # Nothing here is done in bulk, so the network may have the short pauses too, which cost time and help a little.
     options = _spelled(family) | {"keep_pauses": "true", "trim_zeros": "true", "channel": str(listening.channel)}
     (own := folder / "system").mkdir()
-    saved = embedders.save(embedders.KINDS["network"].build({"network": Path(path)}, options), own)
+    saved = embedders.save(embedders.KINDS["network"].build({"network": Path(network)}, options), own)
     saved |= _spelled(ScoreOptions(scoring="cosine"))
     uncalibrated = Model((Part.load(own, saved),), np.array([1.0, 0.0]), "", listening)
     write_manifest(folder, "cosine", "", {own.name: saved}, calibrate_on(uncalibrated, people))

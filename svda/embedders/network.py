@@ -16,6 +16,7 @@ from svda.embedders.base import Embedding
 from svda.embedders.families import BANDS, Family, FamilyOptions, filter_bank, find_family
 from svda.io import audio
 from svda.io.audio import WHOLE, AudioOptions, Segment
+from svda.io.hub import find_network
 from svda.io.onnx import Network, open_network
 from svda.io.sound import Sound
 from svda.kernels import cores
@@ -54,14 +55,23 @@ class NetworkEmbedder:
     most_seconds: float = 0  # of speech; 0 for all
 
     @classmethod
+    def named(cls, network: str, options: NetworkOptions, detector: SpeechOptions, audio: AudioOptions) -> Self:
+        """Open a file, or a name on Hugging Face."""
+        found = find_network(network)
+        open_network(found.path, network)  # so that any fault is reported by the name that was given
+        if options.family == "auto" and found.family:
+            options = replace(options, family=found.family)
+        return cls(found.path, options, detector, audio)
+
+    @classmethod
     def build(cls, files: Mapping[str, Path], options: Mapping[str, str]) -> Self:
         settings = {name: conf.Setting(value, "") for name, value in options.items()}
         groups = (conf.build(group, settings) for group in (NetworkOptions, SpeechOptions, AudioOptions))
-        return cls(str(files["network"]), *groups)
+        return cls.named(str(files["network"]), *groups)
 
     @classmethod
     def load(cls, folder: Path, options: Mapping[str, str]) -> Self:
-        return cls.build({"network": folder / FILE}, options)
+        return cls.build({"network": folder.absolute() / FILE}, options)
 
     def save(self, folder: Path) -> dict[str, str]:
         shutil.copyfile(self.path, folder / FILE)

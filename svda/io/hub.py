@@ -6,15 +6,22 @@ import re
 from typing import NamedTuple
 
 from svda.errors import InputError, examples
+from svda.io.lineage import read_notes
 
 log = logging.getLogger(__name__)
 
 _NAME = re.compile(r"(?P<model>\w[\w.-]*/(?![^/@]*\.onnx(@|$))\w[\w.-]*)(/(?P<file>[^@]+\.onnx))?(@(?P<revision>\S+))?")
+_PUBLISHERS = {"wespeaker": "wespeaker"}
 
 
 class Found(NamedTuple):
     path: str
     pinned: str = ""  # a name for exactly this file on Hugging Face, if it came from there
+
+    @property
+    def family(self) -> str:
+        """The toolkit that published it, where the name tells. Their own exports have no metadata."""
+        return _PUBLISHERS.get(self.pinned.partition("/")[0].lower(), "")
 
 
 def is_hub_name(name: str) -> bool:
@@ -27,7 +34,7 @@ def find_network(name: str) -> Found:
         return _download(name)
     if not os.path.isfile(name):
         raise InputError(f"{name} is not a file. Give an ONNX file, or a Hugging Face name such as OWNER/MODEL.")
-    return Found(os.path.abspath(name))
+    return Found(os.path.abspath(name), read_notes(name).get("pinned", ""))
 
 
 def _download(name: str) -> Found:
