@@ -6,13 +6,13 @@ HOUR = 360_000  # frames
 
 
 def gaussians(frames: int) -> int:
-    """32 for an hour of speech, and twice as many for four times as much, up to the paper's 2048."""
-    power = round(math.log2(32 * math.sqrt(frames / HOUR)))
-    return 2 ** min(max(power, 0), 11)
+    """The power of two nearest to 16 for each hour of speech, from 8 up to the paper's 2048."""
+    fitting = 2 ** min(max(round(math.log2(16 * frames / HOUR)), 3), 11)
+    return max(1, min(fitting, frames // 500))
 
 
 def covariance(frames: int) -> str:
-    return "full" if frames >= 100 * HOUR else "diag"
+    return "full" if frames >= 10 * HOUR else "diag"
 
 
 def posterior_scale(frames: int) -> float:
@@ -21,6 +21,6 @@ def posterior_scale(frames: int) -> float:
 
 
 def ivector_dim(frames: int, utterances: int, supervector: int) -> int:
-    """150 for an hour of speech, up to the paper's 600. The utterances must be able to fill the dimensions."""
-    fitting = 10 * round(15 * (frames / HOUR) ** (1 / 6))
-    return max(1, min(fitting, 600, 3 * utterances // 4, supervector // 2))
+    """From 200 up to the paper's 600, as long as there are utterances and Gaussians enough to fill the dimensions."""
+    fitting = min(max(10 * round(3 * math.sqrt(frames / HOUR)), 200), 600)
+    return max(1, min(fitting, 3 * utterances // 4, supervector // 2))
