@@ -12,6 +12,7 @@ from svda.errors import InputError
 from svda.io import files
 
 log = logging.getLogger("svda")
+_terminal = logging.StreamHandler()
 
 # There is nothing to tidy until `reporting` starts, so Ctrl-C during the slow imports just ends the process.
 if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
@@ -21,9 +22,8 @@ if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
 @contextlib.contextmanager
 def reporting(name: str) -> Iterator[None]:
     """Log to stderr, and end on any fault that is not a bug with one line and no traceback."""
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter(f"{name}: %(message)s"))
-    log.addHandler(handler)
+    speak_as(name)
+    log.addHandler(_terminal)
     log.setLevel(logging.INFO)
     received: list[int] = []
 
@@ -51,6 +51,10 @@ def reporting(name: str) -> Iterator[None]:
         log.error("error: %s", cause)
     files.remove_scratch()
     os._exit(1)  # without waiting for threads that are busy with other blocks
+
+
+def speak_as(name: str) -> None:
+    _terminal.setFormatter(logging.Formatter(f"{name}: %(message)s"))
 
 
 def log_to(path: Path) -> None:

@@ -41,10 +41,13 @@ def test_what_a_rerun_remembers():
     write_conf("mine", run="--projection=nda")  # a change in a conf file beats what was typed before it
     assert resolved("--stage=5").chosen == ["nda"]
     assert resolved("--stage=6", "--projection=none").chosen == resolved("--stage=7").chosen == ["none"]
-    again = resolved()
-    assert (again.run.data, again.chosen, again.run.durations) == (str(data), ["nda"], ())
+    assert resolved("--stage=0").run.durations == (3,)
+    again = resolved("--data", data)
+    assert (again.run.data, again.chosen, again.run.durations) == (str(data), ["nda"], ()) and again.overlays == [
+        str(mine)
+    ]
     assert resolved("--conf=default").overlays == []
-    assert Experiment.open("exp").settings == resolved()
+    assert resolved() == Experiment.open("exp").settings
 
 
 def test_a_new_default_never_replaces_a_kept_one(monkeypatch):
@@ -57,6 +60,7 @@ def test_a_new_default_never_replaces_a_kept_one(monkeypatch):
     assert resolved().values("ubm") == {"num_gauss": "5"}
     write_conf("conf", ubm="--num-gauss=11 --delta-order=1")  # the user's own change
     assert resolved().values("ubm") == {"num_gauss": "11"}
+    assert resolved("--conf", write_conf("mine", ubm="--delta-order=1")).values("ubm")["delta_order"] == "1"
     assert resolved("--conf=default").values("ubm") == {"num_gauss": "11", "delta_order": "1"}
 
 

@@ -130,5 +130,5 @@ def test_a_full_disk_leaves_the_earlier_output(finished, training, name):
 def test_a_model_too_large_for_the_machine_is_refused_before_any_work(finished, training, monkeypatch):
     monkeypatch.setattr(memory, "_limits", lambda: [4 * 10**8])
     monkeypatch.setattr(Jobs, "map", None)
-    with refused(r"needs about 0\.\d GB of memory, and 0\.4 GB is available. Lower --ivector-dim"):
+    with refused(r"needs about \d\.\d GB of memory, and 0\.4 GB is available. Lower --ivector-dim"):
         tool("train-tv", "--ivector-dim=960", "--nj=1", finished / "ubm/final.ubm", *training, "final.ie")

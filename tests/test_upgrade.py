@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import need
-from support import ENV, ROOT, TINY, recipe, results, run, scores_in, stages_run, tool, write_conf
+from support import ENV, ROOT, TINY, recipe, refused, results, run, scores_in, stages_run, tool, write_conf
 
 from svda.api import Model, load_speakers
 
@@ -46,8 +46,16 @@ def test_everything_of_format_1_goes_on(release):
     old, new = (json.loads((folder / "model.json").read_text()) for folder in (release / "model", Path("model")))
     assert new["calibration"] == pytest.approx(old["calibration"], rel=1e-3) and new["sha1"] == old["sha1"]
 
+    # Neither a refused run nor a part of a run may leave settings that the old results would be taken to follow.
+    assert "cannot start at stage 6" in recipe("--stage=6", "--conf=paper", ok=False).stderr
+    shutil.rmtree(exp / "features")
+    tool("pack", exp, "model")
+    assert stages_run(recipe("--durations=1", "--stop-stage=1")) == [1]
+    with refused("not a finished experiment"):
+        tool("pack", exp, "model")
+
     done = recipe("--durations=1")
-    assert stages_run(done) == [5, 6, 7, 8] and "keeping the defaults that this experiment was made with" in done.stderr
+    assert stages_run(done) == [5, 6, 7, 8] and "conf/tiny and first defaults" in done.stderr
     assert trained == {name: (exp / name).stat().st_mtime_ns for name in trained}
     np.testing.assert_allclose(scores_in(exp / SCORES), scores_in(release / "exp" / SCORES), atol=1e-3)
     assert stages_run(recipe("--durations=1")) == []

@@ -1,6 +1,7 @@
 """Splitting a corpus into speakers to train on and speakers for trials, so that no voice decides the result."""
 
 import itertools
+import math
 import random
 import statistics
 from collections import Counter, defaultdict
@@ -32,7 +33,7 @@ def choose_held_out(clips: Sequence[Clip], share: float, seed: int) -> set[str]:
 
 
 def balanced_trials(clips: Sequence[Clip]) -> list[Trial]:
-    """Pair the clips. No speaker has over twice the usual number of files in the trials, or of target trials."""
+    """Pair the clips. No speaker has far more than the usual number of files in the trials, or of target trials."""
     by_speaker = defaultdict(list)
     for clip in clips:
         by_speaker[clip.speaker].append(clip)
@@ -42,7 +43,7 @@ def balanced_trials(clips: Sequence[Clip]) -> list[Trial]:
     speaker_of, targets = {clip.key: clip.speaker for clip in clips}, defaultdict(list)
     for trial in filter(lambda trial: trial[2], trials):
         targets[speaker_of[trial[0]]].append(trial)
-    most, draw = 2 * statistics.median_low(map(len, targets.values() or [[]])), random.Random(0)
+    most, draw = math.ceil(1.5 * statistics.median_low(map(len, targets.values() or [[]]))), random.Random(0)
     kept = [trial for own in targets.values() for trial in draw.sample(own, min(most, len(own)))]
     return sorted([*kept, *(trial for trial in trials if not trial[2])])
 

@@ -17,7 +17,7 @@ from svda.deploy.profile import Profile, measure_sound
 from svda.errors import InputError
 from svda.maths.calibration import calibrate
 from svda.maths.metrics import CostOptions
-from svda.maths.projection import Labelled
+from svda.maths.projection import Labelled, project
 from svda.options import Options, option
 
 log = logging.getLogger(__name__)
@@ -138,21 +138,22 @@ class Model:
 
     def distinct(self, voices: Sequence[Voice]) -> np.ndarray:
         """Return the places of the recordings that repeat no earlier one. A repeat is no new evidence."""
-        vectors = np.vstack([voice.ivectors[0] for voice in voices])
+        vectors = project(self.parts[0].back_end.transform, np.vstack([voice.ivectors[0] for voice in voices]))
         units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
         return np.flatnonzero([not np.any(units[:row] @ unit > SAME_RECORDING) for row, unit in enumerate(units)])
 
     def without_profile(self) -> "Model":
         return replace(self, profile=Profile.from_record({}))
 
-    def _voice(self, source: Audio | Voice) -> Voice:
-        if not isinstance(source, Voice):
-            return self._hear(source)
-        if source.model != self.identity:
+    def require_own(self, voice: Voice) -> Voice:
+        if voice.model != self.identity:
             raise InputError("the speakers were enrolled with another model. Use that one, or enrol them again.")
-        if [rows.shape[1] for rows in source.ivectors] != [part.embedder.dim for part in self.parts]:
+        if [rows.shape[1] for rows in voice.ivectors] != [part.embedder.dim for part in self.parts]:
             raise InputError("the enrolled speakers are damaged: their vectors do not fit. Enrol them again.")
-        return source
+        return voice
+
+    def _voice(self, source: Audio | Voice) -> Voice:
+        return self.require_own(source) if isinstance(source, Voice) else self._hear(source)
 
     def _hear(self, source: Audio) -> Voice:
         with opened(source) as sound:

@@ -49,8 +49,7 @@ class PackOptions(Options):
 
 def pack_network(network: str, family: FamilyOptions, people: str, listening: ListenOptions, folder: Path) -> None:
     """Fill `folder` with a network that scores by the cosine, calibrated on a folder of people."""
-    # Nothing here is done in bulk, so the network may have the short pauses too, which cost time and help a little.
-    options = _spelled(family) | {"keep_pauses": "true", "trim_zeros": "true", "channel": str(listening.channel)}
+    options = _spelled(family) | {"trim_zeros": "true", "channel": str(listening.channel)}
     (own := folder / "system").mkdir()
     saved = embedders.save(embedders.KINDS["network"].build({"network": Path(network)}, options), own)
     saved |= _spelled(ScoreOptions(scoring="cosine"))
@@ -141,7 +140,9 @@ def _from_trials(exp: Experiment, system: str, name: str, trust: bool) -> Calibr
 def _profile(exp: Experiment, trials: Trials, name: str) -> Profile:
     """Describe the tests of the trials, which are in the set of this name."""
     people = dict(zip(trials.tests.tolist(), find_people(trials, ())[:, 1].tolist()))
-    stored = read_vectors(f"ark:{exp.vectors(name).with_suffix('.ark')}", Lineage())
+    if not (ark := exp.vectors(name).with_suffix(".ark")).exists():
+        return Profile.from_record({})
+    stored = read_vectors(f"ark:{ark}", Lineage())
     rows = dict(zip(stored.keys, stored.rows))
     tests = {key: people[test] for test, key in enumerate(trials.test_keys) if key in rows and rows[key].any()}
 

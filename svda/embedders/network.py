@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -25,19 +26,20 @@ from svda.maths.mfcc import FLOOR, MfccOptions, band_centres, log_energy, log_me
 from svda.options import option, spell
 from svda.stages.batches import batches
 from svda.stages.features import FrontEnd, cost
+from svda.stages.listening import FAINT_DITHER
 
 FILE = "network.onnx"
 STRETCH = 300  # seconds of audio held at a time
 LONG = 4 << 20  # bytes in a recording
 FEWEST = 50  # frames that a network is given; fewer are repeated
 TELEPHONE = 3700.0  # Hz: audio must reach this high, but need not fill the network's band
+FOLLOWING = 0.8  # how closely empty bands follow the highest telephone bands; chosen on development speakers
 QUIET = 14.0  # speech whose mean log mel energy is under this is raised to it, clear of the floor
 
 
 @dataclass(frozen=True)
 class NetworkOptions(FamilyOptions):
     all_frames: bool = option(False, "Give the network the audio as it is, and not only the speech")
-    keep_pauses: bool = option(False, "Give it the short pauses in speech too; a quarter slower")
     longest_piece: float = option(60.0, "Longer speech goes through in pieces, whose vectors are averaged", at_least=2)
 
 
@@ -126,32 +128,36 @@ class NetworkEmbedder:
 
     def _pieces(self, sound: Sound, segment: Segment) -> Iterator[np.ndarray]:
         """Yield an utterance's speech as log mel energies."""
-        front_end, per_second = FrontEnd(self.bank, self.detector, self.audio), 1000 / self.bank.frame_shift
-        signal = audio.samples(sound, segment, replace(self.bank, high_freq=TELEPHONE), self.audio)
-        left = round(self.most_seconds * per_second) or None
-        for stretch in _stretches(signal, int(STRETCH * self.bank.sample_frequency)):
+        bank, per_second = self.bank, 1000 / self.bank.frame_shift
+        empty = (band_centres(bank) > 0.99 * sound.samplerate / 2) & (not self.options.all_frames)
+        if empty.any():
+            bank = replace(bank, dither=max(bank.dither, FAINT_DITHER))
+        front_end, left = FrontEnd(bank, self.detector, self.audio), round(self.most_seconds * per_second) or None
+        signal = audio.samples(sound, segment, replace(bank, high_freq=TELEPHONE), self.audio)
+        for stretch in _stretches(signal, int(STRETCH * bank.sample_frequency)):
             _, cepstra, speech = front_end.of_signal("", iter(stretch))
-            frames = log_mel(cepstra[self._kept(cepstra, speech > 0)][:left], self.bank)
-            if len(frames):
-                yield from np.array_split(frames, np.ceil(len(frames) / per_second / self.options.longest_piece))
+            if not self.options.all_frames:
+                cepstra = cepstra[with_pauses(speech > 0, log_energy(cepstra, bank), 1 / per_second)]
+            if len(frames := log_mel(cepstra[:left], bank)):
+                count = math.ceil(len(frames) / per_second / self.options.longest_piece)
+                yield from (self._as_trained(piece, empty) for piece in np.array_split(frames, count))
             if left and not (left := left - len(frames)):
                 return
 
-    def _kept(self, cepstra: np.ndarray, speech: np.ndarray) -> np.ndarray:
-        if self.options.keep_pauses:
-            speech = with_pauses(speech, log_energy(cepstra, self.bank), self.bank.frame_shift / 1000)
-        return speech | self.options.all_frames
+    def _as_trained(self, frames: np.ndarray, empty: np.ndarray) -> np.ndarray:
+        """Bring log mel energies as near as we can to those that the network was trained on."""
+        centres = band_centres(self.bank)
+        if not self.options.all_frames:
+            frames = frames + max(0.0, QUIET - float(frames[:, centres < TELEPHONE].mean()))
+        result = np.maximum(frames, self.floor)
+        # Bands above the audio's own hold only dither. In real speech they rise and fall with those below them.
+        highest = (centres > 0.75 * TELEPHONE) & (centres < TELEPHONE)
+        result[:, empty] = frames[:, empty] + FOLLOWING * frames[:, highest].mean(axis=1, keepdims=True)
+        return result - result.mean(axis=0)
 
     def _of_piece(self, frames: np.ndarray) -> Embedding:
-        if not self.options.all_frames:
-            frames = frames + max(0.0, QUIET - float(frames[:, self._telephone_bands].mean()))
-        floored = np.maximum(frames, self.floor)
-        centred = np.tile(floored - floored.mean(axis=0), (-(-FEWEST // len(frames)), 1))
-        return Embedding(self.network(centred), len(frames) * self.bank.frame_shift / 1000)
-
-    @cached_property
-    def _telephone_bands(self) -> np.ndarray:
-        return band_centres(self.bank) < TELEPHONE
+        vector = self.network(np.tile(frames, (math.ceil(FEWEST / len(frames)), 1)))
+        return Embedding(vector, len(frames) * self.bank.frame_shift / 1000)
 
     def _average(self, pieces: Sequence[Embedding]) -> Embedding:
         if not pieces:

@@ -61,6 +61,12 @@ def still_in_force(overrides: Mapping[str, Override], settings: Mapping[str, Set
     return {name: override for name, override in overrides.items() if override.instead_of == value_of(settings, name)}
 
 
+def still_kept(defaults: Mapping[str, Override], settings: Mapping[str, Setting]) -> dict[str, Override]:
+    """A line in the user's own folder beats a kept default, even if it says what today's default does."""
+    unchanged = still_in_force(defaults, settings)
+    return {name: kept for name, kept in unchanged.items() if name not in settings or _is_shipped(settings[name])}
+
+
 def overridden(settings: Mapping[str, Setting], overrides: Mapping[str, Override]) -> dict[str, Setting]:
     merged = {**settings, **{name: Setting(override.value, "") for name, override in overrides.items()}}
     return {name: setting for name, setting in merged.items() if setting.value is not None}

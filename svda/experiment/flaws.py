@@ -46,9 +46,10 @@ class _Set:
     @cached_property
     def recordings(self) -> dict[str, set[str]]:
         """The marks of each utterance's recording. An id that only repeats a key means nothing in another set."""
-        sessions, own = self._table(self.name, "utt2session"), self._table(self.exp.owner(self.name), "wav.scp")
-        named = {key: session for key, session in sessions.items() if session != key and session not in own}
-        return {key: {file, *([f" {named[key]}"] if key in named else [])} for key, (file, _) in self.sources.items()}
+        sessions, files = self._table(self.name, "utt2session"), self._table(self.exp.owner(self.name), "wav.scp")
+        named = {key: session for key, session in sessions.items() if session != key and session not in files}
+        marks = {key: {f"file {file}"} for key, (file, _) in self.sources.items()}
+        return {key: own | {f"session {named[key]}"} if key in named else own for key, own in marks.items()}
 
     def _table(self, name: str, table: str) -> dict[str, str]:
         rows = text.read_table(self.exp.data(name, table)) if self.exp.has(name, table) else {}
@@ -59,9 +60,12 @@ def of_trials(exp: Experiment, trials: Trials) -> Flaws:
     enroll, test, *training = (_Set(exp, name) for name in ("enroll", "test", "train", "backend"))
     speakers = {speaker for data in training for speaker in data.speakers.values()}
     sources = {source for data in training for source in data.sources.values()}
+    # An utterance may have its speaker's name in one set, and be a speaker of its own in the other.
+    for data in (enroll, test):
+        named = speakers | {speaker for key, speaker in data.speakers.items() if data.sources[key] in sources}
+        sources |= {data.sources[key] for key, speaker in data.speakers.items() if speaker in named}
     known_models, known_tests = (
-        {speaker for key, speaker in data.speakers.items() if speaker in speakers or data.sources[key] in sources}
-        for data in (enroll, test)
+        {speaker for key, speaker in data.speakers.items() if data.sources[key] in sources} for data in (enroll, test)
     )
     of_model: dict[str, set[str]] = defaultdict(set)
     for key, speaker in enroll.speakers.items():

@@ -101,14 +101,19 @@ def stamp(stamps: Stamps, record: dict[str, Any]) -> Stamp:
                 text = stamps.portable(os.fsdecode(Path(actual).read_bytes())).replace(f"{recipe}/", "{recipe}/")
                 state = stamps.content(actual) if state == fingerprints.of_text(text) else state
             seen[placed(path)] = state
+    # A stamp does not say which of its files were written, but a tool's outputs are its last arguments.
     written = re.findall(r"\{exp\}/[^,]+", ",".join(arguments[-2 if name == "compute-mfcc" else -1 :]))
     outputs = [path for path in seen if any(path in (w, f"{w}.json") or path.startswith(f"{w}/") for w in written)]
+    # Equal features that are made again get a fuller record, which must not cost the models that rest on them.
+    seen = {path: state for path, state in seen.items() if path in outputs or not path.endswith(".ark.json")}
     options = {option: value for file in _CONFS.get(name, ()) for option, value in DEFAULTS.get(file, {}).items()}
     options |= {option: placed(value).replace("None", "true") for option, value in record["options"].items()}
     if name == "compute-vad":  # it is now told how the features were made
         options |= stamps.exp.settings.values("mfcc")
     tool = tool.removeprefix("{recipe}/")
-    version = version_of(tool) if re.fullmatch(_KEPT, name) else 0
+    # Without utt2session, the held-out trials paired the segments of one recording.
+    is_honest = name == "hold-out-speakers" and not stamps.exp.sets_with("segments")
+    version = version_of(tool) if is_honest or re.fullmatch(_KEPT, name) else 0
     return Stamp([], [tool, *map(placed, arguments)], options, version, seen, outputs)
 
 

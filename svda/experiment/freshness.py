@@ -69,14 +69,24 @@ class Stamps:
                 return f"${variable} has changed"
         return self._why_different(name, stamp, command) or self._first_changed(stamp.files)
 
-    def why_outdated(self, output: Path) -> str:
-        """Audio and tool versions play no part: a model stays good after its audio has gone, or svda is upgraded."""
+    def why_outdated(self, output: Path, any_version: bool) -> str:
+        """Say why a file no longer follows from the experiment's own files and settings, or nothing if it does.
+
+        Files that have gone play no part: a model stays good without its audio or features.
+        """
         if self.portable(str(output)) not in self._makers:
             return f"{output} was not made by the last run"
         for name, stamp in self._behind(self.portable(str(output)), set()):
-            inside = {path: state for path, state in stamp.files.items() if path.startswith("{")}
-            different = stamp.call and self._why_different(name, stamp, expand(self.exp, stamp.call))
-            if reason := different or self._first_changed(inside):
+            if stamp.call:
+                command = expand(self.exp, stamp.call)
+                if reason := self._why_different(name, stamp, command):
+                    return reason
+                if not any_version and stamp.version != command.version:
+                    return f"{name} comes from an earlier release"
+            elif self.exp.settings.format > 1:  # only format 1's own settings are sure to describe its stamps
+                return f"{name} has not been checked since the upgrade"
+            inside = (path for path in stamp.files if path.startswith("{") and os.path.exists(self.actual(path)))
+            if reason := self._first_changed({path: stamp.files[path] for path in inside}):
                 return reason
         return ""
 
@@ -167,8 +177,8 @@ class Stamps:
 
 
 def why_outdated(exp: Experiment, output: Path) -> str:
-    """Say why a file no longer follows from the experiment's own files and settings, or nothing if it does."""
-    return Stamps(exp).why_outdated(output)
+    """Say why a file no longer follows from the experiment's files and settings, whichever release made it."""
+    return Stamps(exp).why_outdated(output, any_version=True)
 
 
 def _of_variable(name: str) -> str | None:

@@ -38,6 +38,7 @@ def _held_out(exp: Experiment) -> Experiment:
         durations=(),
         sweep_dims=(),
         sweep_costs=(),
+        stage=outer.run.stage if exp.held_out_folder().exists() else None,
         stop_stage=min(outer.run.stop_stage, LAST_SCORED),
     )
     return Experiment(exp.held_out_folder(), replace(outer, run=run, listed=outer.chosen))

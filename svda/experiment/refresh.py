@@ -19,7 +19,8 @@ from svda.experiment.freshness import Stamps
 from svda.experiment.layout import RESULTS, Experiment
 from svda.experiment.step import Step
 from svda.io import files
-from svda.messages import log_to, reporting
+from svda.messages import log_to, reporting, speak_as
+from svda.options import flag
 
 
 def refresh(exp: Experiment, step: Step, name: str, call: Sequence[str]) -> None:
@@ -30,7 +31,7 @@ def refresh(exp: Experiment, step: Step, name: str, call: Sequence[str]) -> None
         if reason:
             raise InputError(
                 f"cannot start at stage {first}: stage {step.number} is missing or stale, as {reason}. "
-                "Run without --stage to make it again, in place of what is there."
+                f"Run {' '.join(['without --stage', *_typed(exp)])} to make it again, in place of what is there."
             )
     elif first is not None or not stamp or reason or stamp.unknown:
         step.announce(exp, (reason or stamp.unknown) if stamp and first is None else "")
@@ -43,6 +44,12 @@ def refresh(exp: Experiment, step: Step, name: str, call: Sequence[str]) -> None
     stamps.close()
 
 
+def _typed(exp: Experiment) -> list[str]:
+    """Name the options that only --stage remembers."""
+    options = [f"{flag(name)}={override.value}" for name, override in exp.settings.typed.items()]
+    return ["and with", *options] if options else []
+
+
 def _run(exp: Experiment, step: Step, command: Command) -> None:
     import runpy
 
@@ -51,6 +58,7 @@ def _run(exp: Experiment, step: Step, command: Command) -> None:
 
     with exp.log(step.name).open("a", encoding="utf-8", errors="replace") as log:
         print(f"# {time.ctime()}\n# {shlex.join(command.words)}", file=log)
+    speak_as(Path(command.tool).name)
     log_to(exp.log(step.name))
     files.inputs.clear()  # the tables that say which paths to use are not the tool's inputs
     # Results go as soon as anything that they rest on is replaced, and no sooner.
@@ -72,5 +80,5 @@ def _remove_results(exp: Experiment) -> None:
 
 
 if __name__ == "__main__":
-    with reporting(Path(sys.argv[2]).name):
+    with reporting("run.sh"):
         refresh(Experiment.open(os.environ["SVDA_EXP"]), Step(os.environ["SVDA_STEP"]), sys.argv[1], sys.argv[2:])

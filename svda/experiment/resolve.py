@@ -37,30 +37,31 @@ def from_command_line(arguments: Sequence[str]) -> Settings:
     exp = os.path.abspath(asked.exp)
     earlier = settings.load(Path(exp))
 
-    named, names_data = _all_confs(arguments), bool(given.keys() & SOURCE)
+    named = _all_confs(arguments)
     overlays = [confs.find_overlay(name) for name in named if name != "default"]
-    if earlier and earlier.overlays and not named and (asked.stage or not names_data):
+    if earlier and not named:
         overlays = [_remembered_overlay(overlay, earlier, exp) for overlay in earlier.overlays]
-        log.info("keeping this experiment's --conf %s; --conf default drops it", " and ".join(overlays))
     kept = {} if "default" in named else kept_defaults(earlier)
     resolved, kept = read_confs(overlays, kept)
-    if kept:
-        log.info("keeping the defaults that this experiment was made with; --conf default takes today's")
+    keeping = [f"--conf {overlay}" for overlay in overlays if not named] + ["first defaults"] * bool(kept)
+    if keeping:
+        log.info("keeping this experiment's %s; --conf default takes today's defaults instead", " and ".join(keeping))
 
     from_files = {name: value for name, value in resolved.get("svda", {}).items() if name == "strategy"}
     from_files |= resolved.get("run", {})
     conf.refuse_unknown(from_files, _KNOWN)
-    typed = confs.still_in_force(earlier.typed, from_files) if earlier and asked.stage else {}
+    typed = confs.still_in_force(earlier.typed, from_files) if earlier and asked.stage is not None else {}
     for name in given.keys() - {*SOURCE, *ONE_RUN, "network"}:
         value = given[name].value
         typed[name] = Override("true" if value is None else value, confs.value_of(from_files, name))
     options = confs.overridden(from_files, typed)
-    if names_data:
+    if given.keys() & SOURCE:
         options = {name: setting for name, setting in options.items() if name not in SOURCE}
     elif earlier and not options.keys() & SOURCE:
         options |= _remembered_source(earlier, exp)
-    if earlier and earlier.run.network and "network" not in options | given and (asked.stage or not names_data):
+    if earlier and earlier.run.network and "network" not in options | given:
         options["network"] = Setting(_remembered_network(earlier, exp), "")
+        log.info("keeping this experiment's --network %s; --network= goes back to i-vectors", earlier.run.network)
     run = conf.build(RunOptions, options := options | given)
     check(run, "corpus" in options)
 
@@ -93,7 +94,7 @@ def read_confs(
 ) -> tuple[confs.Confs, dict[str, dict[str, Override]]]:
     """Return what the conf files come to, and those of the kept defaults that no change to them has replaced."""
     resolved = confs.read(overlays)
-    in_force = {file: confs.still_in_force(overrides, resolved.get(file, {})) for file, overrides in kept.items()}
+    in_force = {file: confs.still_kept(overrides, resolved.get(file, {})) for file, overrides in kept.items()}
     resolved |= {file: confs.overridden(resolved.get(file, {}), overrides) for file, overrides in in_force.items()}
     return resolved, {file: overrides for file, overrides in in_force.items() if overrides}
 

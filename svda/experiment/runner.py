@@ -16,6 +16,7 @@ from svda import progress
 from svda.experiment import folder, inner, settings, variables
 from svda.experiment.freshness import Stamps
 from svda.experiment.layout import Experiment
+from svda.experiment.settings import Settings
 from svda.experiment.step import Step
 from svda.io.datadir import trial_lists
 
@@ -50,10 +51,10 @@ def run(exp: Experiment) -> None:
                 is_refused = step.number < (options.stage or 0)
                 if not is_refused:
                     log.error("stage %d stopped. Its log is %s", step.number, exp.log(step.name))
-                elif earlier and earlier.run.exp == options.exp and earlier.format == settings.FORMAT:
-                    settings.save(earlier)  # nothing was done, so nothing new is remembered
+                elif earlier:
+                    _forget_run(earlier, exp.settings)
                 raise
-        if 1 < options.stop_stage < SCORES:
+        if options.stop_stage < SCORES and (options.fuse or options.stop_stage > 0):
             _run_inner(exp)
 
 
@@ -75,6 +76,14 @@ def stop() -> None:
     deadline = time.monotonic() + 30
     while any(map(is_alive, own)) and time.monotonic() < deadline:
         time.sleep(0.02)
+
+
+def _forget_run(earlier: Settings, now: Settings) -> None:
+    """A run that was refused did nothing, so only the experiment's new place is remembered."""
+    run = earlier.run
+    if run.exp != now.run.exp:
+        run = dataclasses.replace(run, exp=now.run.exp, data=now.run.data, corpus_dir=now.run.corpus_dir)
+    settings.save(dataclasses.replace(earlier, run=run, top=now.top))
 
 
 def _run_step(exp: Experiment, step: Step, lock: int, quietly: bool) -> None:
@@ -128,7 +137,9 @@ def _with_earlier_systems(exp: Experiment) -> Experiment:
     conditions = [(path.name, cut) for path in trial_lists(exp.data("test")) for cut in ("full", *exp.durations())]
     for system in exp.settings.systems:
         scores = [exp.scores(system, *condition) for condition in conditions]
-        if system not in listed and all(path.exists() and not stamps.why_outdated(path) for path in scores):
+        if system not in listed and all(
+            path.exists() and not stamps.why_outdated(path, any_version=False) for path in scores
+        ):
             listed.append(system)
     settings.save(updated := dataclasses.replace(exp.settings, listed=listed))
     return Experiment(exp.root, updated)

@@ -10,6 +10,7 @@ import numpy as np
 from svda.errors import InputError, examples
 from svda.io import tables, text
 from svda.io.lineage import Lineage
+from svda.maths.plda import normalise_length
 from svda.maths.projection import Labelled, has_speech
 from svda.maths.scoring import ScoreOptions
 from svda.options import Options, option
@@ -118,6 +119,15 @@ def read_enrolment(spec: str, options: EnrolOptions, lineage: Lineage) -> Enrolm
     if bad := [speaker for speaker in speakers if counts.get(speaker, 0) < 1]:
         raise InputError(f"{options.num_utts} has no count of 1 or more for {examples(bad)}. Add the counts.")
     return Enrolment(speakers, data, np.array([counts[speaker] for speaker in speakers]))
+
+
+def normalised_averages(enrolment: Enrolment) -> Enrolment:
+    """Enrol as Kaldi's extract_ivectors.sh does, with one vector of length sqrt(dim) for each speaker."""
+    vectors, starts = enrolment.data.vectors, enrolment.data.bounds[:-1]
+    averages = normalise_length(np.add.reduceat(normalise_length(vectors), starts))
+    heard = np.add.reduceat(has_speech(vectors).astype(int), starts).clip(min=1)
+    counts = heard if enrolment.counts is None else enrolment.counts
+    return Enrolment(enrolment.speakers, Labelled(averages, np.ones(len(averages), int)), counts)
 
 
 def _by_speaker(

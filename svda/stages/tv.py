@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -77,9 +78,11 @@ def train_tv(
 
 
 def training_ivectors(extractor: Extractor, groups: Sequence[Group], jobs: Jobs) -> dict[str, np.ndarray]:
+    """Any other key, such as that of an utterance without speech, gets zeros."""
     keys = [utterance.key for group in groups for utterance in group.utterances]
     found = jobs.map("extract", partial(_extract, extractor), groups, _lengths(groups))
-    return dict(zip(progress.bar(keys, "i-vectors"), found))
+    silence = np.zeros(extractor.loadings.shape[2], np.float32)
+    return defaultdict(lambda: silence, zip(progress.bar(keys, "i-vectors"), found))
 
 
 def _groups(utterances: Sequence[Utterance], gaussians: int, jobs: Jobs) -> list[Group]:
