@@ -14,7 +14,7 @@ from svda import conf, embedders
 from svda.deploy.manifest import Calibration, write_manifest
 from svda.deploy.model import ListenOptions, Model
 from svda.deploy.part import Part
-from svda.deploy.people import calibrate_on
+from svda.deploy.people import calibrate_on, listen
 from svda.deploy.profile import Profile, measure_sound
 from svda.embedders.families import FamilyOptions
 from svda.errors import InputError
@@ -54,7 +54,9 @@ def pack_network(network: str, family: FamilyOptions, people: str, listening: Li
     saved = embedders.save(embedders.KINDS["network"].build({"network": Path(network)}, options), own)
     saved |= _spelled(ScoreOptions(scoring="cosine"))
     uncalibrated = Model((Part.load(own, saved),), np.array([1.0, 0.0]), "", listening)
-    write_manifest(folder, "cosine", "", {own.name: saved}, calibrate_on(uncalibrated, people))
+    write_manifest(
+        folder, "cosine", "", {own.name: saved}, calibrate_on(uncalibrated, listen(uncalibrated, people), people)
+    )
 
 
 def pack_experiment(exp: Experiment, options: PackOptions, folder: Path) -> None:

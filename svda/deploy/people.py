@@ -51,9 +51,8 @@ def listen(model: Model, folder: str) -> list[Heard]:
     return heard
 
 
-def calibrate_on(model: Model, folder: str) -> Calibration:
+def calibrate_on(model: Model, heard: Sequence[Heard], folder: str) -> Calibration:
     """Try each file against its own speaker's other files, and against everyone else's."""
-    heard = listen(model, folder)
     heard = [heard[row] for row in model.distinct([one.voice for one in heard])]
     people, caveat = _by_person(heard), ""
     if _with_two(people) < FEWEST:

@@ -77,7 +77,7 @@ def as_latex(headline: str, tables: Sequence[Table], legend: str) -> str:
         lines += [
             r"\begin{table*}",
             r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
-            rf"\caption{{{caption}}}",
+            rf"\caption{{{caption}}}\smallskip",
             rf"\begin{{tabular}}{{{('l' * table.words).ljust(len(table.heads), 'r')}}}",
             r"\hline",
             " & ".join(escaped(head).replace(" - ", " $-$ ") for head in table.heads) + r" \\ \hline",

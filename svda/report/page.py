@@ -29,8 +29,9 @@ img { max-width: 100%; zoom: .62 } figcaption { width: 0; min-width: 100% }
 .warning { background: #fff3cd; padding: .6em 1em; font-weight: 600 }
 @media (max-width: 50em) { td small { display: block } }
 @media (max-width: 32em) {
-  body { padding: 0 .6em } table { font-size: .85em; width: 100% } th, td { padding: .25em .25em }
-  td small { white-space: normal; font-size: .8em } td.word { min-width: 5.5em }
+  body { padding: 0 .6em } table { font-size: .8em; width: 100%; table-layout: fixed }
+  th, td { padding: .25em .15em }
+  td small { white-space: normal; font-size: .8em }
 }
 """
 
@@ -52,7 +53,7 @@ def render(
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
         f'<title>svda results</title><link rel="icon" href="data:,"><style>{_CSS}</style>',
-        f"<h1>Speaker verification on {escape(comparison.corpus)}</h1>",
+        f"<h1>Speaker verification: {escape(comparison.corpus)}</h1>",
         *[_paragraph(tables.SYNTHETIC, "warning")] * comparison.is_synthetic,
         *[_paragraph(NO_LABELS)] * (not results),
     ]

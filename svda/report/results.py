@@ -130,7 +130,8 @@ def _conditions(listed: TrialList, replicates: int) -> Iterator[tuple[Condition,
         labels = trials.values[chosen]
         if labels.any() and not labels.all():
             bootstrap = Bootstrap.of(labels, listed.people[chosen], replicates)
-            counts = (len(np.unique(trials.models[chosen])), len(bootstrap.draws), labels.sum(), (~labels).sum())
+            speakers = np.unique(listed.people[chosen][labels])  # any other could be one of these by another name
+            counts = (len(np.unique(trials.models[chosen])), len(speakers), labels.sum(), (~labels).sum())
             flawed = (marks[chosen].sum() for marks in listed.flaws)
             yield Condition(listed.name, gender, *map(int, (*counts, *flawed))), chosen, bootstrap
 

@@ -156,8 +156,9 @@ def _cautions(group: Sequence[Result]) -> Iterator[str]:
         yield f"{FLATTERED} These figures are too good: {flawed}."
     if first.short_tests:
         yield f"{first.short_tests} tests are shorter than the cut, and were kept whole."
-    if first.scoring.setting == "no-reduction":
-        yield "Without reduction, methods with the same within-class scatter differ by a rotation, and score the same."
+    rivals = [result for result in group if result.scoring.dim and result.differences]
+    if first.is_main and sum(abs(result.differences[0].value) < 0.005 for result in rivals) > 1:
+        yield "Projections that keep every dimension differ only by a rotation, and so score the same."
     if first.is_main and first.without_speech:
         yield f"{first.without_speech} trials have a side without speech. They count as rejected."
     if first.is_main and not first.eer.interval:
