@@ -42,8 +42,10 @@ class Profile:
     @staticmethod
     def of(sounds: Sequence[np.ndarray], vectors: np.ndarray, speakers: np.ndarray) -> "Profile":
         heard = np.array([sound for sound in sounds if len(sound)])
-        sound = np.array([heard.mean(axis=0), heard.std(axis=0).clip(LEAST_SPREAD)]) if len(heard) > 2 else np.empty(0)
         names, numbers = np.unique(speakers, return_inverse=True)
+        sound = np.empty(0)
+        if len(heard) > 2:  # a few people show less than the whole spread
+            sound = np.array([heard.mean(axis=0), heard.std(axis=0).clip(LEAST_SPREAD) * (1 + 1 / len(names))])
         if len(names) < SPEAKERS:
             return Profile(sound, np.empty(0), 0.0)
         folds = (numbers % FOLDS == fold for fold in range(FOLDS))
