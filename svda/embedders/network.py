@@ -21,20 +21,17 @@ from svda.io.hub import find_network
 from svda.io.onnx import Network, open_network
 from svda.io.sound import Sound
 from svda.kernels import cores
+from svda.maths.bandwidth import TELEPHONE, wide_band
 from svda.maths.detector import DetectorOptions, with_pauses
-from svda.maths.mfcc import FLOOR, MfccOptions, band_centres, log_energy, log_mel
+from svda.maths.mfcc import FLOOR, MfccOptions, log_energy, log_mel
 from svda.options import option, spell
 from svda.stages.batches import batches
 from svda.stages.features import FrontEnd, cost
-from svda.stages.listening import FAINT_DITHER
 
 FILE = "network.onnx"
 STRETCH = 300  # seconds of audio held at a time
 LONG = 4 << 20  # bytes in a recording
 FEWEST = 50  # frames that a network is given; fewer are repeated
-TELEPHONE = 3700.0  # Hz: audio must reach this high, but need not fill the network's band
-FOLLOWING = 0.8  # how closely empty bands follow the highest telephone bands; chosen on development speakers
-QUIET = 14.0  # speech whose mean log mel energy is under this is raised to it, clear of the floor
 
 
 @dataclass(frozen=True)
@@ -129,9 +126,6 @@ class NetworkEmbedder:
     def _pieces(self, sound: Sound, segment: Segment) -> Iterator[np.ndarray]:
         """Yield an utterance's speech as log mel energies."""
         bank, per_second = self.bank, 1000 / self.bank.frame_shift
-        empty = (band_centres(bank) > 0.99 * sound.samplerate / 2) & (not self.options.all_frames)
-        if empty.any():
-            bank = replace(bank, dither=max(bank.dither, FAINT_DITHER))
         front_end, left = FrontEnd(bank, self.detector, self.audio), round(self.most_seconds * per_second) or None
         signal = audio.samples(sound, segment, replace(bank, high_freq=TELEPHONE), self.audio)
         for stretch in _stretches(signal, int(STRETCH * bank.sample_frequency)):
@@ -140,20 +134,17 @@ class NetworkEmbedder:
                 cepstra = cepstra[with_pauses(speech > 0, log_energy(cepstra, bank), 1 / per_second)]
             if len(frames := log_mel(cepstra[:left], bank)):
                 count = math.ceil(len(frames) / per_second / self.options.longest_piece)
-                yield from (self._as_trained(piece, empty) for piece in np.array_split(frames, count))
+                yield from (self._as_trained(piece, sound.samplerate) for piece in np.array_split(frames, count))
             if left and not (left := left - len(frames)):
                 return
 
-    def _as_trained(self, frames: np.ndarray, empty: np.ndarray) -> np.ndarray:
+    def _as_trained(self, frames: np.ndarray, rate: int) -> np.ndarray:
         """Bring log mel energies as near as we can to those that the network was trained on."""
-        centres = band_centres(self.bank)
-        if not self.options.all_frames:
-            frames = frames + max(0.0, QUIET - float(frames[:, centres < TELEPHONE].mean()))
-        result = np.maximum(frames, self.floor)
-        # Bands above the audio's own hold only dither. In real speech they rise and fall with those below them.
-        highest = (centres > 0.75 * TELEPHONE) & (centres < TELEPHONE)
-        result[:, empty] = frames[:, empty] + FOLLOWING * frames[:, highest].mean(axis=1, keepdims=True)
-        return result - result.mean(axis=0)
+        if self.options.all_frames:
+            frames = np.maximum(frames, self.floor)
+        else:
+            frames = wide_band(frames, self.bank, rate, self.floor)
+        return frames - frames.mean(axis=0)
 
     def _of_piece(self, frames: np.ndarray) -> Embedding:
         vector = self.network(np.tile(frames, (math.ceil(FEWEST / len(frames)), 1)))
