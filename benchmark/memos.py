@@ -70,7 +70,7 @@ def main(network: str, subset: str, options: MemoOptions) -> None:
 
     def hear(path: Path) -> Heard | None:
         try:
-            return Heard(path.parts[-3], path.parts[-2], model.enroll(path))
+            return Heard(path.parts[-3], path.parts[-2], model.enroll(path), path)
         except TooLittleSpeech:
             return None
 

@@ -26,7 +26,7 @@ done
 if has sweep; then
   domain=
   if has adaptation; then domain=scp:@vectors/adapt; fi
-  refresh sweep bin/sweep-projections --conf=@system,nda,svda,plda,adapt,score --jobs --plugins=@plugins \
+  refresh sweep bin/sweep-projections --conf=@system,nda,svda,plda,adapt,@scoring --jobs --plugins=@plugins \
     --systems="${systems// /,}" --dims=@sweep_dims --costs=@sweep_costs --adapt-to="$domain" \
     --utt2spk=@data/enroll/utt2spk --utt2session=@data/backend/utt2session \
     --cohort=scp:@vectors/backend --cohort-list=@backend_speakers \

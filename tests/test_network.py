@@ -96,6 +96,7 @@ def test_only_speech_reaches_a_real_network(shared):
     hiss, expected = np.random.default_rng(0).normal(0, 0.003, 20 * rate), embedded(model, shared / "cases/clean.wav")
     assert cosine(embedded(model, write_audio("tail.wav", np.r_[clean, hiss])), expected) > 0.97
     assert cosine(embedded(model, write_audio("quiet.wav", clean / 32, subtype="FLOAT")), expected) > 0.97
+    assert cosine(embedded(model, write_audio("up.wav", soxr.resample(clean, rate, 44100), 44100)), expected) > 0.97
     assert not embedded(model, write_audio("hiss.wav", hiss)).any()
 
 

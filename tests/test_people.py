@@ -62,6 +62,15 @@ def test_the_calibration_says_how_rough_it_is(caplog):
     }
 
 
+def test_one_recording_under_two_names_is_refused(model):
+    write_people(2, 2)
+    shutil.copy("people/person 0/0.wav", "people/person 1/copy.wav")
+    with refused("person 0/0.wav and .*person 1/copy.wav are one recording"):
+        tool("enroll", model, "speakers.json", "people")
+    with refused("cannot be a name"):
+        tool("enroll", model, "speakers.json", "people/person 0", "people/person 0/0.wav")
+
+
 @pytest.mark.parametrize(("count", "files"), [(2, 3), (5, 1)])
 def test_too_few_people_are_refused(count, files):
     write_people(count, files)

@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 from support import refused, results, tool, write
 
+from svda.io.trials import read_trials
 from svda.maths.metrics import eer, roc
 from svda.report import plots
+from svda.report.comparison import find_people
 
 
 def write_systems(speakers=30, takes=6, **separations):
@@ -71,6 +73,33 @@ def test_names_stay_text_in_every_format():
     assert r"=\_\textless{}b\textgreater{}\&\%\$\textbackslash{}input\{x\}" in Path("out/results.tex").read_text()
 
 
+@pytest.mark.parametrize("form", ["{a} {b} {label} {score}", "{a},{b},{label},{score}", "{a} {b} {capped}"])
+def test_labels_and_zeros_in_a_score_file_are_not_misread(form):
+    labels, systems = write_systems(speakers=8, takes=3, plain=2)
+    rows = zip(map(str.split, Path("trials").read_text().splitlines()), systems["plain"])
+    lines = [
+        form.format(a=a, b=b, label=int(kind == "target"), score=s, capped=f"{min(s / 3 - 0.7, 0):.6f}")
+        for (a, b, kind), s in rows
+    ]
+    tool("compare", "--out=out", "--replicates=0", "trials", "plain", write("other", "\n".join(lines)))
+    assert float(results("out")[1]["eer"]) == pytest.approx(float(eer(roc(systems["plain"], labels))), abs=1e-3)
+
+
+def test_numbered_utterances_are_not_taken_for_numbered_speakers():
+    pairs = [(a, b) for a in range(40) for b in range(a)]
+    write(
+        "trials",
+        "".join(
+            f"{a} {b} {'target' if a // 4 == b // 4 else 'nontarget'}\n"
+            for a, b in pairs
+            if a // 4 != b // 4 or a % 4 == 1
+        ),
+    )
+    trials = read_trials("trials")
+    people = find_people(trials, zip(trials.model_keys, trials.model_keys), [(str(n), str(n // 4)) for n in range(40)])
+    assert len(np.unique(people)) == 10
+
+
 def test_every_system_has_its_own_style():
     assert len({repr(style) for style in plots.styles(map(str, range(40))).values()}) == 40
 
@@ -81,6 +110,8 @@ def test_bad_comparisons_are_refused(finished):
         (("trials", "one", "./one"), "given twice"),
         ((f"--out={finished}", "trials", "one"), "is an experiment"),
         ((f"--utt2spk={write('other', 'x y')}", "trials", "one"), "none of the ids"),
+        ((f"--out={write('paper/results.tex', 'mine').parent}", "trials", "one"), "was not made by svda"),
+        (("trials", write("two", "s0-0 s0-1 0.5 0.25")), "could both be the score"),
         (("trials", write("short", "s0-0 s0-1 1")), "no score for 27 trials"),
     ):
         with refused(message):

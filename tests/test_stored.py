@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from support import ENV, command, refused, tool, write, write_audio
+from support import ENV, command, recipe, refused, tool, write, write_audio
 
 from svda.api import Model, load_speakers, save_speakers
 from svda.io import files
@@ -91,6 +91,22 @@ def test_models_that_did_not_make_the_results_are_not_packed(exp, model, change)
     with refused(f"out of date, as {path} has changed"):
         tool("pack", exp, model)
     assert (model / "model.json").read_bytes() == before
+
+
+def test_a_packed_model_gives_the_recipes_scores_on_audio_far_from_training(exp, data):
+    lines = [line.split() for line in (data / "test/wav.scp").read_text().splitlines()]
+    for key, path in lines:
+        samples = soundfile.read(path)[0]
+        write_audio(f"{key}.wav", samples + 0.9 * np.roll(samples, 300) + 0.8 * np.roll(samples, 700))
+    for name in ("enroll", "test"):
+        write(data / name / "wav.scp", "".join(f"{key} {key}.wav\n" for key, _ in lines))
+    recipe("--data", data)
+    tool("pack", exp, "model")
+    first, second, score = (exp / "svda-weighted-ovo/scores/trials.full").read_text().split()[:3]
+    assert "--check-scale=false" in (exp / "log/07_scores.log").read_text()
+    assert Model.load("model").verify(f"{first}.wav", f"{second}.wav").scores[0] == pytest.approx(
+        float(score), abs=0.01
+    )
 
 
 def test_a_full_disk_names_the_destination(finished, monkeypatch):

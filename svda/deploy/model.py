@@ -102,7 +102,10 @@ class Model:
         if not recordings:
             raise InputError("a voice needs at least one recording.")
         voices = list(map(self._voice, recordings))
-        distinct, vectors = self.distinct(voices), [np.vstack(rows) for rows in zip(*(v.ivectors for v in voices))]
+        distinct, vectors = (
+            np.unique(self.originals(voices)),
+            [np.vstack(rows) for rows in zip(*(v.ivectors for v in voices))],
+        )
         if repeats := len(vectors[0]) - len(distinct):
             log.info("%d recordings repeat ones that this voice has, and count once", repeats)
         return Voice(self.identity, tuple(rows[distinct] for rows in vectors), _unlike(voices), voices[0].sound)
@@ -136,11 +139,11 @@ class Model:
             columns.append(part.back_end.scorer(Labelled(enrolled, sizes), tried).score(*pairs))
         return np.column_stack(columns).reshape(len(speakers), len(tests), -1)
 
-    def distinct(self, voices: Sequence[Voice]) -> np.ndarray:
-        """Return the places of the recordings that repeat no earlier one. A repeat is no new evidence."""
+    def originals(self, voices: Sequence[Voice]) -> np.ndarray:
+        """Return each recording's place, or that of the first that it repeats. A repeat is no new evidence."""
         vectors = project(self.parts[0].back_end.transform, np.vstack([voice.ivectors[0] for voice in voices]))
         units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-        return np.flatnonzero([not np.any(units[:row] @ unit > SAME_RECORDING) for row, unit in enumerate(units)])
+        return np.array([np.argmax(units[: row + 1] @ unit > SAME_RECORDING) for row, unit in enumerate(units)])
 
     def without_profile(self) -> "Model":
         return replace(self, profile=Profile.from_record({}))

@@ -135,13 +135,17 @@ def _from_trials(exp: Experiment, system: str, name: str, trust: bool) -> Calibr
                 f"{exp.root} has too few honest trials to calibrate on: {flawed}. Such a model would reject true "
                 "speakers. Add second recordings of new speakers, or give --trust-trials."
             )
+    if exp.settings.format == 1:
+        usable &= scores != 0  # its score for a trial without speech
     weights = train_calibration(scores[usable, None], trials.values[usable], CalibrationOptions())
     return Calibration(weights, origin, _profile(exp, trials, "test"), caveat)
 
 
 def _profile(exp: Experiment, trials: Trials, name: str) -> Profile:
     """Describe the tests of the trials, which are in the set of this name."""
-    people = dict(zip(trials.tests.tolist(), find_people(trials, ())[:, 1].tolist()))
+    people = dict(
+        zip(trials.tests.tolist(), find_people(trials, zip(trials.model_keys, trials.model_keys))[:, 1].tolist())
+    )
     if not (ark := exp.vectors(name).with_suffix(".ark")).exists():
         return Profile.from_record({})
     stored = read_vectors(f"ark:{ark}", Lineage())

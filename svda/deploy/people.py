@@ -28,6 +28,7 @@ class Heard(NamedTuple):
     person: str
     recording: str  # files in one folder inside a person's share it
     voice: Voice
+    path: Path
 
 
 def listen(model: Model, folder: str) -> list[Heard]:
@@ -40,7 +41,7 @@ def listen(model: Model, folder: str) -> list[Heard]:
 
     def hear(path: Path) -> Heard | None:
         try:
-            return Heard(found[path][0], found[path][1], model.enroll(path))
+            return Heard(found[path][0], found[path][1], model.enroll(path), path)
         except TooLittleSpeech as error:
             log.warning("warning: left out %s", error)
             return None
@@ -48,12 +49,17 @@ def listen(model: Model, folder: str) -> list[Heard]:
     paths = [path for path, parts in found.items() if len(parts) > 1]
     if not (heard := list(filter(None, progress.bar(cores.imap(hear, paths), "listening", len(paths))))):
         raise InputError(f"{folder} has no speech in any person's folder. Lay it out as FOLDER/person/*.wav.")
+    if silent := {path.name for path in root.glob("[!.]*/") if path.is_dir()} - {one.person for one in heard}:
+        log.warning("warning: left out %d people who have no speech: %s", len(silent), examples(sorted(silent), 20))
+    for one, first in zip(heard, (heard[row] for row in model.originals([one.voice for one in heard]))):
+        if one.person != first.person:
+            raise InputError(f"{first.path} and {one.path} are one recording under two names. Remove one of them.")
     return heard
 
 
 def calibrate_on(model: Model, heard: Sequence[Heard], folder: str) -> Calibration:
     """Try each file against its own speaker's other files, and against everyone else's."""
-    heard = [heard[row] for row in model.distinct([one.voice for one in heard])]
+    heard = [heard[row] for row in np.unique(model.originals([one.voice for one in heard]))]
     people, caveat = _by_person(heard), ""
     if _with_two(people) < FEWEST:
         people = _by_person([one._replace(recording=str(row)) for row, one in enumerate(heard)])
@@ -96,7 +102,8 @@ def _trials(model: Model, people: dict[str, list[Heard]]) -> tuple[np.ndarray, n
     """Return the (N, parts) scores, and which are of targets."""
 
     def enrolled(files: Sequence[Heard]) -> Voice:
-        return model.enroll(*(one.voice for one in files[:: -(-len(files) // ENROLLED)]))
+        spread = np.linspace(0, len(files) - 1, min(ENROLLED, len(files)), dtype=int)
+        return model.enroll(*(files[place].voice for place in spread))
 
     everyone, targets, nontargets = [enrolled(own) for own in people.values()], [], []
     for number, own in enumerate(people.values()):

@@ -150,10 +150,13 @@ class Experiment:
     def durations(self) -> list[str]:
         return [spell(seconds) for seconds in self.settings.run.durations]
 
-    def scoring(self, system: str) -> dict[str, str]:
-        """The options that a system's trials are scored with."""
-        fixed = self.settings.systems[system].scoring
-        return self.settings.values("score") | ({"scoring": fixed} if fixed else {})
+    def scoring(self, system: str = "") -> dict[str, str]:
+        """The options that trials are scored with. Some systems have a scoring of their own."""
+        options = self.settings.values("score")
+        if not self.has("test", "embeddings.scp"):
+            options["check_scale"] = "false"  # vectors that are all made here are all made alike
+        fixed = self.settings.systems[system].scoring if system else ""
+        return options | ({"scoring": fixed} if fixed else {})
 
     # The experiments inside this one
 

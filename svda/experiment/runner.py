@@ -104,7 +104,7 @@ def _run_step(exp: Experiment, step: Step, lock: int, quietly: bool) -> None:
     if process.returncode:
         raise StageFailed(process.returncode)
     if not quietly and not step.worked(exp).exists() and exp.settings.run.stage is None:
-        _say(f"{step.heading} is up to date")
+        _say(f"{step.heading} is {'up to date' if exp.log(step.name).exists() else 'not needed'}")
     step.worked(exp).unlink(missing_ok=True)
 
 

@@ -44,8 +44,9 @@ def choose_ids(header: Sequence[str], rows: Rows, value: int | None) -> tuple[in
             enrol, test = enrols[0], tests[0]
     if others and all(is_side(row[others[0]]) for row in rows):
         return enrol, test, others[0]
-    # An unnamed field before the label is more likely part of an id that holds a space.
-    return (enrol, test, None) if header or not others or value == 2 else None
+    # An unnamed field before the value is more likely part of an id that holds a space, unless it is a score's label.
+    is_label = value == 3 and all(row[2] in ("0", "1", "target", "nontarget") for row in rows)
+    return (enrol, test, None) if header or not others or value == 2 or is_label else None
 
 
 def rewrite(

@@ -97,7 +97,14 @@ def open_scores(name: str) -> Listing:
     opening = _open(name)
     numbers = opening.columns(_is_number)
     named = [column for column in opening.named("score|llr") if column in numbers]
-    return opening.listing(_value_column(named or numbers), "score")
+    # A file may keep each trial's label beside its score.
+    scores = [column for column in named or numbers if not all(_is_label(row[column]) for row in opening.rows)]
+    if len(after_ids := [column for column in scores if column >= 2]) > 1:
+        raise InputError(
+            f"{name}: columns {after_ids[0] + 1} and {after_ids[1] + 1} could both be the score. "
+            "Keep one, or head it 'score'."
+        )
+    return opening.listing(_value_column(after_ids or named or numbers), "score")
 
 
 def _value_column(candidates: Sequence[int]) -> int:

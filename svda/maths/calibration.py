@@ -17,7 +17,7 @@ class CalibrationOptions(Options):
 
 def train_calibration(scores: np.ndarray, is_target: np.ndarray, options: CalibrationOptions) -> np.ndarray:
     """Return the K weights and then the offset, for (N, K) scores. Trials without speech play no part."""
-    heard = ~lacks_speech(scores).any(axis=1)
+    heard = (scores != NO_SPEECH).all(axis=1)
     scores, is_target = scores[heard], is_target[heard]
     if is_target.all() or not is_target.any():
         raise InputError("calibration needs both target and nontarget trials with speech on both sides. Add some.")
@@ -40,19 +40,7 @@ def fit_two_gaussians(scores: np.ndarray, is_target: np.ndarray) -> np.ndarray:
 def calibrate(calibration: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Turn (..., K) scores into log-likelihood ratios. A trial in which any system found no speech gets NO_SPEECH."""
     llrs = np.maximum(scores @ calibration[:-1] + calibration[-1], NO_SPEECH + 1)
-    return np.where(lacks_speech(scores).any(axis=-1), NO_SPEECH, llrs)
-
-
-def lacks_speech(scores: np.ndarray) -> np.ndarray:
-    """Mark the scores that stand for a trial without speech. Each column of a matrix is one system.
-
-    Score files of release 0.1 have 0 for those. Among scores of both signs and many decimals an exact 0 means
-    nothing else. Among rounded or clipped scores it is a score like any other.
-    """
-    if scores.ndim and not scores.all():
-        fine = (np.abs(scores - scores.round(4)) > 9e-7).any(axis=0) & (scores < 0).any(axis=0)
-        return (scores == NO_SPEECH) | ((scores == 0) & fine)
-    return scores == NO_SPEECH
+    return np.where((scores == NO_SPEECH).any(axis=-1), NO_SPEECH, llrs)
 
 
 def _logistic_regression(inputs: np.ndarray, is_target: np.ndarray, prior: float) -> np.ndarray:

@@ -16,7 +16,7 @@ from svda.maths.projection import Labelled, has_speech, project
 from svda.options import Options, option
 
 NO_SPEECH = -1e6  # below every real score, so that no threshold accepts it
-RESOLUTION = 1e-6  # of a score file. No trial is written as exactly 0; see `calibration.lacks_speech`.
+RESOLUTION = 1e-6  # of a score file
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,6 @@ class Scorer:
         if self.norms:
             first, second = self.norms[0][:, models], self.norms[1][:, tests]
             scores = ((scores - first[0]) / first[1] + (scores - second[0]) / second[1]) / 2
-        scores[np.abs(scores) < RESOLUTION] = RESOLUTION
         return np.where(self.without_speech(models, tests), NO_SPEECH, np.maximum(scores, NO_SPEECH + 1))
 
 

@@ -12,6 +12,8 @@ from svda.io.trials import Trials
 from svda.maths.metrics import CostOptions
 from svda.options import option
 
+Pairs = Iterable[tuple[str, str]]
+
 
 @dataclass(frozen=True)
 class ReportOptions(CostOptions):
@@ -58,10 +60,8 @@ class Comparison:
         return self.corpus.startswith("SRE10")
 
 
-def find_people(
-    trials: Trials, speakers: Iterable[tuple[str, str]], sessions: Iterable[tuple[str, str]] = ()
-) -> np.ndarray:
-    """Return (N, 2) numbers for the people on each side of the trials, given (utterance, label) pairs.
+def find_people(trials: Trials, enrolled: Pairs = (), speakers: Pairs = (), sessions: Pairs = ()) -> np.ndarray:
+    """Return (N, 2) numbers for the people in the trials, given each utterance's model, speaker and session.
 
     Lists often name each utterance as a speaker of its own, so people are found by following every link:
     target trials, shared utterances, utt2spk and utt2session.
@@ -74,9 +74,10 @@ def find_people(
     def node(kind: str, key: str) -> int:
         return nodes.setdefault((kind, key), len(nodes))
 
-    by_speaker = [(node("utterance", key), node("speaker", label)) for key, label in speakers]
+    by_speaker = [(node("utterance", key), node("model", model)) for key, model in enrolled]
+    by_speaker += [(node("utterance", key), node("speaker", label)) for key, label in speakers]
     by_session = [(node("utterance", key), node("session", label)) for key, label in sessions]
-    models = np.array([node("speaker", key) for key in trials.model_keys], np.int32)
+    models = np.array([node("model", key) for key in trials.model_keys], np.int32)
     tests = np.array([node("utterance", key) for key in trials.test_keys], np.int32)
     sides = np.column_stack((models[trials.models], tests[trials.tests]))
 

@@ -105,9 +105,9 @@ def _det(results: Sequence[Result], lines: Styles, costs: CostOptions) -> "Figur
         (drawn[result.scoring.system],) = axes.plot(*curve, **style)
         equal = ndtri(np.clip(result.eer.value / 100, least, 1 - least)).ravel()
         cheapest = curve[:, np.argmin(np.dot(costs.weights, result.curve))]
-        for point, marker in ((equal, "o"), (cheapest, "s")):
+        points += [equal, cheapest]
+        for point, marker in ((equal, "o"), (cheapest, "s")) if result.eer.value else ():  # zero is off the axes
             axes.plot(*point, marker, color=style["color"], markersize=4, markerfacecolor="none")
-            points.append(point)
 
     # Show the marked points, and the curves for some way past the EER.
     low, high = np.subtract(np.min(points, axis=0), (0.3, 0.8)), np.add(np.max(points, axis=0), (0.9, 0.3))

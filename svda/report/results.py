@@ -10,7 +10,6 @@ import numpy as np
 from svda import progress
 from svda.io.trials import read_scores
 from svda.maths.bootstrap import Bootstrap, Interval
-from svda.maths.calibration import lacks_speech
 from svda.maths.metrics import CostOptions, Roc, actual_dcf, cllr, eer, min_cllr, min_dcf, roc
 from svda.maths.scoring import NO_SPEECH
 from svda.report.comparison import Comparison, ReportOptions, Scoring, TrialList
@@ -92,7 +91,6 @@ def _measure_list(comparison: Comparison, listed: TrialList, options: ReportOpti
     conditions, results = list(_conditions(listed, options.replicates)), []
     for scoring, path in progress.bar(list(listed.scores.items()), f"measuring {listed.name}"):
         every, is_short = read_scores(str(path), listed.trials), listed.is_short(scoring.duration)
-        every = np.where(lacks_speech(every), NO_SPEECH, every)
         for condition, chosen, bootstrap in conditions:
             scores, labels = every[chosen], bootstrap.is_target
             curve, replicates = roc(scores, labels), bootstrap.replicate(scores, options)

@@ -36,7 +36,7 @@ def from_files(trials_name: str, scores: Sequence[str], utt2spk: str, folder: Pa
     if utt2spk and speakers.keys().isdisjoint([*trials.model_keys, *trials.test_keys]):
         raise InputError(f"{utt2spk} has none of the ids in {trials_name}. Check that they are of the same set.")
     # A model is often an utterance too.
-    people = find_people(trials, [*speakers.items(), *zip(trials.model_keys, trials.model_keys)])
+    people = find_people(trials, zip(trials.model_keys, trials.model_keys), speakers.items())
     named = {Scoring(name): Path(path) for name, path in zip(_system_names(scores), scores)}
     none_short = np.zeros(len(trials.test_keys), bool)
     name = Path(trials_name).name
@@ -67,9 +67,6 @@ def test_speech(exp: Experiment) -> dict[str, float]:
 
 
 def _trial_list(exp: Experiment, name: str, trials: Trials, scores: dict[Scoring, Path]) -> TrialList:
-    def pairs(table: str) -> list[tuple[str, str]]:
-        return [pair for side in ("enroll", "test") for pair in labels(exp, side, table).items()]
-
     gender_of = labels(exp, "enroll", "spk2gender")
     genders = np.array([gender_of.get(key, "") for key in trials.model_keys])[trials.models]
     speech = test_speech(exp.parts()[0]) if any(scoring.duration != "full" for scoring in scores) else {}
@@ -78,7 +75,9 @@ def _trial_list(exp: Experiment, name: str, trials: Trials, scores: dict[Scoring
     def is_short(duration: str) -> np.ndarray:
         return seconds < (0 if duration == "full" else float(duration) - 1e-4)
 
-    people = find_people(trials, pairs("utt2spk"), pairs("utt2session"))
+    sessions = [pair for side in ("enroll", "test") for pair in labels(exp, side, "utt2session").items()]
+    enrolled, speakers = (labels(exp, side, "utt2spk").items() for side in ("enroll", "test"))
+    people = find_people(trials, enrolled, speakers, sessions)
     return TrialList(name, trials, people, genders, flaws.of_trials(exp, trials), scores, is_short)
 
 

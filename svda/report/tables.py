@@ -107,7 +107,7 @@ def _title(comparison: Comparison, result: Result) -> str:
     settings = {
         "configured": "",
         "no-reduction": "without dimension reduction" + " (as in the paper's Table 3)" * comparison.is_papers,
-        "two-thirds": "two thirds of the dimensions kept, as in the paper",
+        "two-thirds": "two thirds of the dimensions, or as many as the speakers give LDA",
         "sweep": f"{scoring.dim} dimensions",
     }
     gender = "" if condition.gender == "pooled" else condition.gender
@@ -159,7 +159,9 @@ def _cautions(group: Sequence[Result]) -> Iterator[str]:
     rivals = [result for result in group if result.scoring.dim and result.differences]
     if first.is_main and sum(abs(result.differences[0].value) < 0.005 for result in rivals) > 1:
         yield "Projections that keep every dimension differ only by a rotation, and so score the same."
-    if first.is_main and first.without_speech:
-        yield f"{first.without_speech} trials have a side without speech. They count as rejected."
-    if first.is_main and not first.eer.interval:
-        yield f"There are no intervals, as they take replicates and {FEWEST} speakers with target trials."
+    if backwards := [r.scoring.system for r in group if r.is_main and r.eer.value > 60]:
+        yield f"Worse than chance: {', '.join(backwards)}. High scores must mean one speaker, so negate distances."
+    if first.is_main and (silent := max(result.without_speech for result in group)):
+        yield f"{silent} trials have a side without speech. They count as rejected."
+    if first.is_main and first.condition.speakers < FEWEST:
+        yield f"There are no intervals, as fewer than {FEWEST} speakers have target trials."
