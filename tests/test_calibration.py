@@ -70,7 +70,7 @@ def by_scikit_learn(scores, labels, prior):
     return model.decision_function(scores) - np.log(prior / (1 - prior))
 
 
-def test_zero_is_a_score_among_rounded_or_clipped_scores():
+def test_zero_is_a_score_like_any_other():
     scores, labels = true_llrs([2], 500)
     for changed in (scores.round(), scores.round(1), np.maximum(scores, 0)):
         assert not changed.all()
@@ -86,11 +86,10 @@ def test_a_trial_without_speech_is_rejected_and_costs_one_bit():
         train_calibration(np.array([[NO_SPEECH], [1]]), labels, CalibrationOptions())
 
 
-@pytest.mark.parametrize("mark", [NO_SPEECH, 0])
-def test_the_tools_match_by_key_and_leave_out_trials_without_speech(mark):
+def test_the_tools_match_by_key_and_leave_out_trials_without_speech():
     scores, labels = true_llrs([1, 2], 500)
     scores, pairs = scores.round(6), [f"m{row % 7} t{row}" for row in range(500)]
-    scores[:40, 0] = scores[20:50, 1] = mark
+    scores[:40, 0] = scores[20:50, 1] = NO_SPEECH
     write("trials", "".join(f"{pair} {'target' if same else 'nontarget'}\n" for pair, same in zip(pairs, labels)))
     for name, column, step in (("a", 0, 1), ("b", 1, -1)):
         write(name, "".join([f"{pair} {score}\n" for pair, score in zip(pairs, scores[:, column])][::step]))
