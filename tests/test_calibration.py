@@ -104,3 +104,12 @@ def test_the_tools_match_by_key_and_leave_out_trials_without_speech():
     with refused("b would be replaced"):
         tool("train-calibration", "trials", "a", "b")
     assert Path("b").read_text() == before
+
+
+def test_disguised_targets_bound_the_evidence_against_a_speaker():
+    llrs, labels = true_llrs([4], 20_000)
+    write("trials", "".join(f"m t{i} {'target' if same else 'nontarget'}\n" for i, same in enumerate(labels)))
+    write("scores", "".join(f"m t{i} {3 * llr + 1:.6f}\n" for i, llr in enumerate(llrs[:, 0])))
+    tool("train-calibration", "--disguised-targets=0.05", "trials", "scores", "model")
+    tool("apply-calibration", "model", "scores", "llrs")
+    np.testing.assert_allclose(scores_in("llrs"), np.log(0.05 + 0.95 * np.exp(llrs[:, 0])), rtol=0.05, atol=0.15)

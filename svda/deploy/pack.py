@@ -71,7 +71,7 @@ def pack_experiment(exp: Experiment, options: PackOptions, folder: Path) -> None
         calibration = _from_held_out(exp, system)
     else:
         calibration = _from_trials(exp, system, row["trials"], options.trust_trials)
-    if calibration.weights[:-1].max() <= 0:
+    if calibration.weights[..., :-1].max() <= 0:
         raise InputError(f"{system} does no better than chance on {calibration.origin}. Train it on more speech.")
     if int(row["speakers"]) < FEWEST or float(row["eer"]) > 30:
         log.warning(

@@ -71,14 +71,15 @@ def calibrate_on(model: Model, heard: Sequence[Heard], folder: str) -> Calibrati
         )
     scores, is_target = _trials(model, people)
     # A fusion keeps its parts' proportions.
-    fused = scores @ model.calibration[:-1, None]
+    of_parts = np.atleast_2d(model.calibration)[0, :-1]
+    fused = scores @ of_parts[:, None]
     if is_target.sum() < MANY:
         scale, offset = fit_two_gaussians(fused[:, 0], is_target)
     else:
         scale, offset = train_calibration(fused, is_target, CalibrationOptions())
     if scale <= 0:
         raise InputError(f"the model does no better than chance on {folder}. Check that each folder is one person's.")
-    weights = np.append(scale * model.calibration[:-1], offset)
+    weights = np.append(scale * of_parts, offset)
     _say_how_rough(calibrate(weights, scores), is_target, len(people))
     if caveat:
         log.warning("warning: %s", caveat)

@@ -168,12 +168,14 @@ def with_mean(transform: np.ndarray | None, name: str, size: int) -> np.ndarray 
 
 
 def read_calibration(name: str, systems: int) -> np.ndarray:
-    """Read a Kaldi vector of one weight per system, and then the offset."""
+    """Read a Kaldi vector of one weight per system, and then the offset; or a matrix of such rows."""
     with _reading(name, Lineage()) as reader:
-        calibration = _array(reader, None)
-    if not 0 < systems == len(calibration) - 1:
+        calibration = np.atleast_1d(reader.array()).astype(np.float64)
+        if not calibration.size or not np.isfinite(calibration).all():
+            reader.fail("is not a calibration")
+    if not 0 < systems == (trained := calibration.shape[-1] - 1):
         raise InputError(
-            f"{name} was trained on {len(calibration) - 1} systems, not {systems}. Give the same ones, then the output."
+            f"{name} was trained on {trained} systems, not {systems}. Give the same ones, then the output."
         )
     return calibration
 

@@ -13,10 +13,17 @@ from svda.options import Options, option
 class CalibrationOptions(Options):
     prior: float = option(0.5, "The target prior around which the fit should be best", above=0, below=1)
     equal_weights: bool = option(False, "Give every system the same say, once its scores have unit variance")
+    disguised_targets: float = option(
+        0.0, "Share of targets that score like nontargets, as after a change of microphone", at_least=0, below=1
+    )
 
 
 def train_calibration(scores: np.ndarray, is_target: np.ndarray, options: CalibrationOptions) -> np.ndarray:
-    """Return the K weights and then the offset, for (N, K) scores. Trials without speech play no part."""
+    """Return the K weights and then the offset, for (N, K) scores. Trials without speech play no part.
+
+    With disguised targets there is a second such row, which has no weights. The two likelihood ratios add up, so
+    no score is stronger evidence against a speaker than that share.
+    """
     heard = (scores != NO_SPEECH).all(axis=1)
     scores, is_target = scores[heard], is_target[heard]
     if is_target.all() or not is_target.any():
@@ -27,7 +34,12 @@ def train_calibration(scores: np.ndarray, is_target: np.ndarray, options: Calibr
         basis = basis.sum(axis=1, keepdims=True)
     *slopes, offset = _logistic_regression((scores - centre) @ basis, is_target, options.prior)
     weights = basis @ slopes
-    return np.append(weights, offset - weights @ centre)
+    line = np.append(weights, offset - weights @ centre)
+    if not (share := options.disguised_targets):
+        return line
+    rows = np.vstack((line, np.zeros_like(line)))
+    rows[:, -1] += np.log((1 - share, share))
+    return rows
 
 
 def fit_two_gaussians(scores: np.ndarray, is_target: np.ndarray) -> np.ndarray:
@@ -39,7 +51,8 @@ def fit_two_gaussians(scores: np.ndarray, is_target: np.ndarray) -> np.ndarray:
 
 def calibrate(calibration: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Turn (..., K) scores into log-likelihood ratios. A trial in which any system found no speech gets NO_SPEECH."""
-    llrs = np.maximum(scores @ calibration[:-1] + calibration[-1], NO_SPEECH + 1)
+    rows = np.atleast_2d(calibration)
+    llrs = np.maximum(np.logaddexp.reduce(scores @ rows[:, :-1].T + rows[:, -1], axis=-1), NO_SPEECH + 1)
     return np.where((scores == NO_SPEECH).any(axis=-1), NO_SPEECH, llrs)
 
 
