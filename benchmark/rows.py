@@ -64,15 +64,18 @@ class Bench:
         rest = [self.kaldi(step, "small", "test") for step in ("mfcc", "align", "extract")]
         whole = in_turn(mfcc, ubm, align, training, extraction, *rest, self.kaldi("back_end", "small", kept))
         (conf := self.work / "conf").mkdir(exist_ok=True)
-        for name, line in {
-            "ubm": f"num-gauss={size}",
-            "tv": f"ivector-dim={dim}",
-            "lda": f"dim={kept}",
-            "svda": f"dim={kept}",
+        for name, lines in {
+            "ubm": f"--num-gauss={size}\n--covariance=full",
+            "align": "--posterior-scale=1",
+            "tv": f"--ivector-dim={dim}",
+            "lda": f"--dim={kept}",
+            "svda": f"--dim={kept}",
+            "plda": "--within-shrinkage=0\n--between-shrinkage=0",
         }.items():
-            (conf / f"{name}.conf").write_text(f"--{line}\n")
+            (conf / f"{name}.conf").write_text(f"{lines}\n")
         runs = {projection: (f"--conf={conf}", f"--projection={projection}") for projection in ("lda", "svda")}
-        for name, options in (runs | {"best": ("--conf=best",)} if self.shrink == 1 else runs).items():
+        shipped = {name: (f"--conf={name}",) for name in ("default", "best")}
+        for name, options in (runs | shipped if self.shrink == 1 else runs).items():
             shutil.rmtree(exp := self.work / f"exp-{name}", ignore_errors=True)
             ours = self.run(RECIPE / "run.sh", f"--data={self.data}", f"--exp={exp}", *options)
             eers = (
@@ -83,22 +86,21 @@ class Bench:
 
         ours, speech, frames = self.features("train", self.data / "train/wav.scp")
         yield Row("compute-mfcc with VAD", mfcc, ours)
-        model, post, extractor, count = (
-            self.work / "ubm",
-            f"ark:{self.work}/post",
-            self.work / "ie",
-            len(tables.index(speech[0])),
+        model, post, extractor = self.work / "ubm", f"ark:{self.work}/post", self.work / "ie"
+        yield Row(
+            f"train-ubm, {size}",
+            ubm,
+            self.tool("train-ubm", f"--num-gauss={size}", "--covariance=full", *speech, model),
         )
-        yield Row(f"train-ubm, {size}", ubm, self.tool("train-ubm", f"--num-gauss={size}", *speech, model))
         yield Row(
             f"align-frames, {size}", align, self.tool("align-frames", model, *speech, post), _aligning(size, frames)
         )
         ours = self.tool("train-tv", f"--ivector-dim={dim}", f"--alignments={post}", model, *speech, extractor)
-        yield Row(f"train-tv, {size} x {dim}, 5 iterations", training, ours, 10 * _solving(size, dim, count))
+        yield Row(f"train-tv, {size} x {dim}, 5 iterations", training, ours)
         ours = self.tool(
             "extract-ivectors", f"--alignments={post}", model, extractor, *speech, f"ark:{self.work}/ivectors"
         )
-        yield Row(f"extract-ivectors, {size} x {dim}", extraction, ours, _solving(size, dim, count))
+        yield Row(f"extract-ivectors, {size} x {dim}", extraction, ours)
 
     def paper(self) -> Iterator[Row]:
         size, dim = 2048 // self.shrink, 600 // self.shrink
@@ -108,7 +110,7 @@ class Bench:
         yield Row(
             f"train-ubm, {size}",
             self.kaldi("ubm", "large", size),
-            self.tool("train-ubm", f"--num-gauss={size}", *speech, model),
+            self.tool("train-ubm", f"--num-gauss={size}", "--covariance=full", *speech, model),
         )
         theirs, ours = self.kaldi("align", "large", "train"), self.tool("align-frames", model, *speech, post)
         yield Row(f"align-frames, {size}", theirs, ours, _aligning(size, frames))
@@ -119,7 +121,7 @@ class Bench:
         for name, seconds, count in (("train", 10, 1024 // self.shrink), ("long", 150, 128 // self.shrink)):
             inputs.cut_speech(self.data, self.work / "cut" / name, seconds, count)
             self.kaldi("mfcc", "large", name, data=self.work / "cut")
-            _, speech, frames = self.features(name, self.work / "cut" / name / "wav.scp")
+            _, speech, _ = self.features(name, self.work / "cut" / name / "wav.scp")
             aligning = self.kaldi("align", "large", name)
             if name == "train":
                 self.tool("align-frames", model, *speech, post)
@@ -134,15 +136,10 @@ class Bench:
                     extractor,
                 )
                 label = f"train-tv, {size} x {dim}, one iteration on {count} x {seconds} s"
-                yield Row(label, self.kaldi("tv_iteration", "large"), ours, 2 * _solving(size, dim, count))
+                yield Row(label, self.kaldi("tv_iteration", "large"), ours)
             ours = self.tool("extract-ivectors", model, extractor, *speech, f"ark:{self.work}/ivectors")
-            theirs, operations = (
-                in_turn(aligning, self.kaldi("extract", "large", name)),
-                _solving(size, dim, count) + _aligning(size, frames),
-            )
-            yield Row(
-                f"extract-ivectors with alignment, {size} x {dim}, {count} x {seconds} s", theirs, ours, operations
-            )
+            theirs = in_turn(aligning, self.kaldi("extract", "large", name))
+            yield Row(f"extract-ivectors with alignment, {size} x {dim}, {count} x {seconds} s", theirs, ours)
 
     def vectors(self) -> tuple[Path, list[str], list[object]]:
         (folder := self.work / "vectors").mkdir(exist_ok=True)
@@ -207,7 +204,3 @@ class Bench:
 
 def _aligning(gaussians: int, frames: int) -> float:
     return 2.0 * frames * (121 * gaussians + 20 * 60 * 60)
-
-
-def _solving(gaussians: int, dim: int, utterances: int) -> float:
-    return 2.0 * utterances * gaussians * (dim * (dim + 1) / 2 + 60 * dim)
