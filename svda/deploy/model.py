@@ -83,7 +83,7 @@ class Model:
         try:
             manifest = read_manifest(Path(folder))
             parts = tuple(Part.load(Path(folder, name), given) for name, given in manifest["parts"].items())
-            calibration = np.asarray_chkfinite(manifest["calibration"], float).reshape(-1, len(parts) + 1)
+            calibration = np.asarray_chkfinite(manifest["calibration"], float).reshape(-1, len(parts) + 1).squeeze()
             if manifest["corpus"] == "synthetic":
                 log.warning("warning: %s was trained on SYNTHETIC voices, and says nothing about real ones", folder)
             if manifest.get("caveat"):
