@@ -134,6 +134,7 @@ def test_a_fusion_is_calibrated_on_held_out_speakers_and_packs_whole():
     confs = {
         "run": "--fuse=one,two --parts-at-once=2 --projection=none",
         "plda": "--model-sessions --between-shrinkage=0.5",
+        "calibration": "--disguised-targets=0.03",
     }
     write_conf("mine", **TINY | confs)
     write_conf("mine/one", align="--posterior-scale=0.5", score="--score-norm=as-norm --cohort-top=20")
