@@ -133,6 +133,11 @@ def read_scores(name: str, trials: Trials) -> np.ndarray:
     return scored.values[places]
 
 
+def read_each(names: Sequence[str], trials: Trials) -> np.ndarray:
+    """Return the (N, K) scores of several systems."""
+    return np.column_stack([read_scores(name, trials) for name in names])
+
+
 def read_systems(first: Listing, others: Sequence[str]) -> np.ndarray:
     """Return (N, K) scores of several systems, for the pairs of the first and in its order."""
     pairs = _read(first)

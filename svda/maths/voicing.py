@@ -14,12 +14,23 @@ ALIKE = 1.5  # how far a sound's cepstra may be from the voice's and still be li
 # In seconds:
 LAG = 0.1  # by how much the network may miss the ends of a voice
 BREATH, LOUD_BREATH = 0.5, 0.15  # less sound, or loud sound, than this between two voices is left alone
+MOMENT = 0.5
 BREAK = 0.12  # a sound ends at twice this much quiet
 
 
 def without_voice(sounds: Sounds, lively: np.ndarray, probability: np.ndarray) -> np.ndarray:
     """Mark the frames to drop: barks, cries, tunes and the like."""
     voiced = runs_with(probability > POSSIBLE, probability > SURE)
+    strange = _strange(sounds, lively, voiced, probability)
+    # A moment of voice amid other sounds is the network's mistake, as on one note of a tune.
+    brief = voiced & ~runs_with(voiced, probability > SURE, sounds.frames(MOMENT))
+    mistaken = runs_with(brief, widen(strange & lively, sounds.frames(BREAK)))
+    if mistaken.any() and (voiced & ~brief).any():
+        return _strange(sounds, lively, voiced & ~mistaken, probability)
+    return strange
+
+
+def _strange(sounds: Sounds, lively: np.ndarray, voiced: np.ndarray, probability: np.ndarray) -> np.ndarray:
     if not (voice := lively & voiced).any():
         return lively
     below, apart = sounds.level(voice) - sounds.loudness, ~widen(voiced, sounds.frames(LAG))

@@ -118,7 +118,7 @@ def _title(comparison: Comparison, result: Result) -> str:
 def _figures(estimates: Sequence[Estimate], step: float, most: int, sign: str = "", mark: str = "") -> list[Cell]:
     """Write a column with no digit finer than one trial, or than its narrowest interval supports."""
     widths = [estimate.interval.high - estimate.interval.low for estimate in estimates if estimate.interval]
-    finest = max(step, min(filter(None, widths), default=0) / 20)
+    finest = max(step, min(filter(None, widths), default=0) / 50)
     digits = min(max(math.ceil(-math.log10(2 * finest)), most - 2), most)
 
     def written(value: float) -> str:
