@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support import ROOT, planted, tool, write, write_labelled
 
+from svda.backend.choices import weigh_speakers
 from svda.backend.fitting import fit_plda, fit_projection
 from svda.backend.projections import PROJECTIONS
 from svda.io.lineage import read_notes
@@ -73,6 +74,16 @@ def test_speakers_with_one_recording_do_not_make_a_channel_a_voice():
     assert error(trained(only_singles), tests) == error(trained(unlabelled), tests)
 
 
+def test_one_recording_speakers_of_another_corpus_get_the_least_weight():
+    sizes = np.full(300, 2)
+    data, abroad = planted(sizes, 30), np.repeat(np.arange(300) >= 100, 2)
+    sessions = np.where(np.arange(600) < 120, np.arange(600), np.arange(600) // 2 * 2)  # 60 have two recordings
+    alike = weigh_speakers(Labelled(data.vectors, sizes, sessions), None).weights
+    assert alike[60:].sum() == pytest.approx(30) and np.median(alike[60:]) > 0.1 and alike.min() < 1 == alike[:60].min()
+    apart = weigh_speakers(Labelled(data.vectors + abroad[:, None], sizes, sessions), None).weights
+    assert apart[60:100].mean() > 10 * apart[100:].mean()
+
+
 def test_choices_are_logged_and_explicit_values_win(caplog):
     caplog.set_level("INFO", "svda")
     data = planted([4] * 90, 5)
@@ -81,7 +92,7 @@ def test_choices_are_logged_and_explicit_values_win(caplog):
     tool("train-lda", f"--config={ROOT}/conf/lda.conf", f"--utt2session={sessions}", *training, "transform.mat")
     tool("train-plda", f"--config={ROOT}/conf/plda.conf", "--between-shrinkage=0.25", *training, "plda")
     assert f"chose --shrinkage={read_notes('transform.mat')['shrinkage']:g} by cross-validation" in caplog.text
-    assert "chose --one-recording-weight=0.5: 60 speakers" in caplog.text
+    assert "chose --one-recording-weight=0.5 on average: 60 speakers" in caplog.text
     assert read_notes("plda")["between_shrinkage"] == 0.25
 
 

@@ -110,7 +110,7 @@ def real_speech(tmp_path_factory):
     """Run the recipe here on real speech, once, and return a function that runs it as jobs and compares."""
     home = tmp_path_factory.mktemp("real")
     # Every frame is sampled, so that the UBM has more blocks of them than there are jobs.
-    conf = write_conf(home / "conf", **TINY | {"ubm": f"{TINY['ubm']} --subsample=1"})
+    conf = write_conf(home / "conf", **TINY | {"ubm": f"{TINY['ubm']} --subsample=1 --max-frames-per-gauss=99999"})
 
     def as_jobs(shared, *options):
         if not (home / "exp").exists():

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -137,7 +138,7 @@ def test_the_recipe_with_a_network(data, finished):
     recipe("--data", data, "--network", model, "--projection=none", "--durations=0.5", "--calibrate")
     whole, cut = results("exp")[:2]
     assert float(whole["eer"]) < float(cut["eer"]) and whole["calibrated"] == "true"
-    assert not Path("exp/ubm").exists() and "UBM" not in Path("exp/report.html").read_text().split("base64")[-1]
+    assert not Path("exp/ubm").exists() and "UBM" not in re.sub("base64[^>]*", "", Path("exp/report.html").read_text())
     assert stages_run(recipe("--stage=8")) == [8]
 
     tool("pack", "exp", "model")

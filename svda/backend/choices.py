@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from svda.maths.domains import likeness_to_others
 from svda.maths.plda import PldaOptions
 from svda.maths.projection import Labelled
 from svda.maths.validation import Shrinkage, cross_validate
@@ -35,13 +36,17 @@ def weigh_speakers(data: Labelled, weight: float | None) -> Labelled:
     singles, others = np.count_nonzero(single), np.count_nonzero(~single)
     if not singles or not others:
         return data
-    if weight is None:
-        weight = min(1, max(ENOUGH_WITH_TWO, others / 2) / singles) ** min(1, others / ENOUGH_WITH_TWO)
-        weight = float(f"{weight:.2g}")
-        log.info(
-            "chose --one-recording-weight=%g: %d speakers have one recording, and %d more", weight, singles, others
-        )
-    return replace(data, given_weights=np.where(single, weight, 1.0))
+    if weight is not None:
+        return replace(data, given_weights=np.where(single, weight, 1.0))
+    weights, allowed = np.ones(len(single)), max(ENOUGH_WITH_TWO, others / 2)
+    if singles > allowed:
+        likeness = likeness_to_others(data, single) if others > 2 else np.ones(singles)
+        weights[single] = np.minimum(1, allowed * likeness / likeness.sum()) ** min(1, others / ENOUGH_WITH_TWO)
+    log.info(
+        "chose --one-recording-weight=%.2g on average: %d speakers have one recording, and %d more",
+        *(weights[single].mean(), singles, others),
+    )
+    return replace(data, given_weights=weights)
 
 
 def choose_projection_shrinkage(data: Labelled) -> float:
