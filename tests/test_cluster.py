@@ -40,7 +40,7 @@ def launcher():
 
 @pytest.fixture
 def features(finished):
-    return "compute-mfcc", "--nj=3", f"scp:{finished}/data/test/wav.scp", "ark:out"
+    return "compute-mfcc", f"--config={ROOT}/conf/mfcc.conf", "--nj=3", f"scp:{finished}/data/test/wav.scp", "ark:out"
 
 
 def ranges():
