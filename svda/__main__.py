@@ -13,7 +13,7 @@ GROUPS = {
     "use a trained model": "pack enroll verify identify calibrate",
     "judge scores": "compare compute-eer make-report",
     "from data to vectors": "check-data hold-out-speakers compute-mfcc compute-vad train-ubm align-frames train-tv "
-    "extract-ivectors fetch-network extract-embeddings",
+    "extract-ivectors fetch-network quantise-network extract-embeddings",
     "from vectors to scores": "train-projection train-lda train-svda train-nda train-centring train-plda adapt-plda "
     "score sweep-projections train-calibration apply-calibration",
 }

@@ -101,6 +101,21 @@ def test_only_speech_reaches_a_real_network(shared):
     assert not embedded(model, write_audio("hiss.wav", hiss)).any()
 
 
+def test_a_quantised_network_gives_nearly_the_same_vectors(shared):
+    paths, model = (
+        sorted(shared.glob("corpora/LibriSpeech/dev-clean/*/*/*.opus"))[::300],
+        shared / "models/campplus.onnx",
+    )
+    tool(
+        "quantise-network",
+        model,
+        f"scp:{write('some.scp', ''.join(f'{p.stem} {p}{chr(10)}' for p in paths))}",
+        "small.onnx",
+    )
+    assert Path("small.onnx").stat().st_size < model.stat().st_size / 2
+    assert cosine(*(embedded(name, shared / "cases/clean.wav") for name in (model, "small.onnx"))) > 0.97
+
+
 def test_a_long_recording_goes_through_in_pieces(monkeypatch):
     model, path = write_network("net.onnx"), write_audio("long.wav", np.tile(speech(seconds=10), 15))
     whole, seconds = embedded(model, path, "--longest-piece=999"), read_ark("ark:seconds")["u"]

@@ -117,13 +117,13 @@ class NetworkEmbedder:
             return self._of_segments(sound, segments)
 
     def _of_segments(self, sound: Sound, segments: Sequence[Segment]) -> list[Embedding]:
-        numbered = ((n, piece) for n, segment in enumerate(segments) for piece in self._pieces(sound, segment))
+        numbered = ((n, piece) for n, segment in enumerate(segments) for piece in self.pieces(sound, segment))
         pieces: list[list[Embedding]] = [[] for _ in segments]
         for number, embedding in cores.imap(lambda item: (item[0], self._of_piece(item[1])), numbered):
             pieces[number].append(embedding)
         return list(map(self._average, pieces))
 
-    def _pieces(self, sound: Sound, segment: Segment) -> Iterator[np.ndarray]:
+    def pieces(self, sound: Sound, segment: Segment) -> Iterator[np.ndarray]:
         """Yield an utterance's speech as log mel energies."""
         bank, per_second = self.bank, 1000 / self.bank.frame_shift
         front_end, left = FrontEnd(bank, self.detector, self.audio), round(self.most_seconds * per_second) or None

@@ -32,6 +32,10 @@ class Network:
         self._input = inputs[0]
 
     @property
+    def input(self) -> str:
+        return self._input.name
+
+    @property
     def metadata(self) -> dict[str, str]:
         return self._session.get_modelmeta().custom_metadata_map
 
@@ -42,7 +46,7 @@ class Network:
     def __call__(self, frames: np.ndarray) -> np.ndarray:
         try:
             # WeSpeaker's networks with two outputs give the embedding last.
-            vector = self._session.run(None, {self._input.name: frames[None]})[-1]
+            vector = self._session.run(None, {self.input: frames[None]})[-1]
         except Exception as error:
             raise InputError(
                 f"{self.name} fails on {len(frames)} frames of {frames.shape[1]} bands ({_first_line(error)}). "
