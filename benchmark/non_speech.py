@@ -15,7 +15,7 @@ import sounds
 import soxr
 from sounds import RATE
 
-from svda.api import InputError, Model
+from svda.api import InputError, Model, Voice
 
 GROUPS = 8  # of speakers. All the files of a group get the very same sound, and trials stay within a group
 
@@ -64,7 +64,7 @@ def changes(clips: list[Path]) -> dict[str, Change]:
     }
 
 
-def enroll(model: Model, samples: np.ndarray):
+def enroll(model: Model, samples: np.ndarray) -> Voice | None:
     """Return the voice in a 16-bit recording of the samples, or None if the model refuses it."""
     try:
         return model.enroll((np.clip(np.rint(samples * 32768), -32768, 32767).astype(np.int16), RATE))

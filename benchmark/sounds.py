@@ -48,7 +48,8 @@ def ringing(seconds: float, random: np.random.Generator) -> np.ndarray:
 
 def tune(seconds: float, random: np.random.Generator) -> np.ndarray:
     """Notes with harmonics, held or plucked."""
-    lowest, decay, notes = random.uniform(110, 440), random.choice([0, 3, 8]), []
+    lowest, decay = random.uniform(110, 440), random.choice([0, 3, 8])
+    notes: list[np.ndarray] = []
     harmonics = np.arange(1, random.integers(2, 9))
     while sum(map(len, notes)) < seconds * RATE:
         length, pitches = random.choice([0.125, 0.25, 0.5]), lowest * 2 ** (random.integers(13) / 12) * harmonics
