@@ -55,6 +55,11 @@ def read_conf(path: str) -> dict[str, Setting]:
     return settings
 
 
+def as_settings(options: Mapping[str, str]) -> dict[str, Setting]:
+    """Treat stored options as if they were typed."""
+    return {name: Setting(value, "") for name, value in options.items()}
+
+
 def refuse_unknown(settings: Mapping[str, Setting], known: Collection[str]) -> None:
     for name, setting in settings.items():
         if name not in known:

@@ -29,6 +29,11 @@ def spell(value: object) -> str:
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
+def spell_all(*groups: "Options") -> dict[str, str]:
+    """Write every option of these groups, by name."""
+    return {name: spell(value) for group in groups for name, value in dataclasses.asdict(group).items()}
+
+
 @dataclasses.dataclass(frozen=True)
 class Options:
     """A group of options, checked on construction."""

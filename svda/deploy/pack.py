@@ -2,7 +2,6 @@
 
 import contextlib
 import csv
-import dataclasses
 import logging
 import shutil
 from dataclasses import dataclass
@@ -31,7 +30,7 @@ from svda.kernels import cores
 from svda.maths.bootstrap import FEWEST
 from svda.maths.calibration import CalibrationOptions, train_calibration
 from svda.maths.scoring import ScoreOptions
-from svda.options import Options, option, spell
+from svda.options import Options, option, spell_all
 from svda.report.comparison import find_people
 
 log = logging.getLogger(__name__)
@@ -49,10 +48,10 @@ class PackOptions(Options):
 
 def pack_network(network: str, family: FamilyOptions, people: str, listening: ListenOptions, folder: Path) -> None:
     """Fill `folder` with a network that scores by the cosine, calibrated on a folder of people."""
-    options = _spelled(family) | {"trim_zeros": "true", "channel": str(listening.channel)}
+    options = spell_all(family) | {"trim_zeros": "true", "channel": str(listening.channel)}
     (own := folder / "system").mkdir()
     saved = embedders.save(embedders.KINDS["network"].build({"network": Path(network)}, options), own)
-    saved |= _spelled(ScoreOptions(scoring="cosine"))
+    saved |= spell_all(ScoreOptions(scoring="cosine"))
     uncalibrated = Model((Part.load(own, saved),), np.array([1.0, 0.0]), "", listening)
     write_manifest(
         folder, "cosine", "", {own.name: saved}, calibrate_on(uncalibrated, listen(uncalibrated, people), people)
@@ -177,7 +176,7 @@ def _pack_part(exp: Experiment, system: str, folder: Path) -> dict[str, str]:
 
     # The ark, since a moved experiment's scp points to its old place until the next run.
     given = {"cohort": f"ark:{exp.vectors('backend').with_suffix('.ark')}", "cohort_list": str(exp.backend_speakers())}
-    settings = {name: conf.Setting(value, "") for name, value in (exp.scoring(system) | given).items()}
+    settings = conf.as_settings(exp.scoring(system) | given)
     scoring = conf.build(ScoreOptions, settings)
     if (cohort := read_cohort(conf.build(CohortOptions, settings), scoring, Lineage())) is not None:
         with (folder / "cohort.mat").open("wb") as stream:
@@ -186,8 +185,4 @@ def _pack_part(exp: Experiment, system: str, folder: Path) -> dict[str, str]:
             writer.array(cohort)
     kind, trained, options = exp.embedder()
     saved = embedders.save(embedders.KINDS[kind].build(trained, options), folder)
-    return saved | _spelled(scoring)
-
-
-def _spelled(options: Options) -> dict[str, str]:
-    return {name: spell(value) for name, value in dataclasses.asdict(options).items()}
+    return saved | spell_all(scoring)

@@ -20,7 +20,7 @@ class Part:
     @staticmethod
     def load(folder: Path, options: Mapping[str, str]) -> "Part":
         embedder = embedders.load(folder, options)
-        scoring = conf.build(ScoreOptions, {name: conf.Setting(value, "") for name, value in options.items()})
+        scoring = conf.build(ScoreOptions, conf.as_settings(options))
         plda, transform = None, None  # a network alone has neither
         if scoring.scoring != "cosine" or (folder / "plda").exists():
             names = str(folder / "plda"), str(folder / "transform.mat")

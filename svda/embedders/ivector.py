@@ -1,6 +1,5 @@
 """The i-vector embedder: the front end of stage 1 and the extraction of stage 4, on one recording in memory."""
 
-import dataclasses
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ from svda.maths.detector import DetectorOptions, with_pauses
 from svda.maths.frames import FrameOptions
 from svda.maths.gmm import AlignOptions
 from svda.maths.mfcc import MfccOptions, log_energy
-from svda.options import spell
+from svda.options import spell_all
 from svda.stages.alignment import read_aligner
 from svda.stages.extraction import Extraction
 from svda.stages.features import FrontEnd
@@ -36,7 +35,7 @@ class IvectorEmbedder:
 
     @classmethod
     def build(cls, files: Mapping[str, Path], options: Mapping[str, str]) -> Self:
-        settings, lineage = {name: conf.Setting(value, "") for name, value in options.items()}, Lineage()
+        settings, lineage = conf.as_settings(options), Lineage()
         front_end = FrontEnd(*(conf.build(group, settings) for group in (MfccOptions, DetectorOptions, AudioOptions)))
         extractor = models.read_extractor(str(files["extractor"]), lineage)
         aligner = read_aligner(str(files["ubm"]), FrameOptions(), conf.build(AlignOptions, settings), lineage, set())
@@ -50,8 +49,7 @@ class IvectorEmbedder:
         for role, name in FILES.items():
             for ending in ("", ".json"):
                 shutil.copyfile(f"{self.files[role]}{ending}", folder / f"{name}{ending}")
-        groups = (self.front_end.mfcc, self.front_end.vad, self.front_end.audio, self.extraction.aligner.options)
-        return {name: spell(value) for group in groups for name, value in dataclasses.asdict(group).items()}
+        return spell_all(self.front_end.mfcc, self.front_end.vad, self.front_end.audio, self.extraction.aligner.options)
 
     @property
     def dim(self) -> int:

@@ -1,6 +1,5 @@
 """The network embedder: the front end of stage 1, and then a pretrained speaker network."""
 
-import dataclasses
 import itertools
 import math
 import shutil
@@ -24,7 +23,7 @@ from svda.kernels import cores
 from svda.maths.bandwidth import TELEPHONE, wide_band
 from svda.maths.detector import DetectorOptions, with_pauses
 from svda.maths.mfcc import FLOOR, MfccOptions, log_energy, log_mel
-from svda.options import option, spell
+from svda.options import option, spell_all
 from svda.stages.batches import batches
 from svda.stages.features import FrontEnd, cost
 
@@ -64,7 +63,7 @@ class NetworkEmbedder:
 
     @classmethod
     def build(cls, files: Mapping[str, Path], options: Mapping[str, str]) -> Self:
-        settings = {name: conf.Setting(value, "") for name, value in options.items()}
+        settings = conf.as_settings(options)
         groups = (conf.build(group, settings) for group in (NetworkOptions, SpeechOptions, AudioOptions))
         return cls.named(str(files["network"]), *groups)
 
@@ -74,8 +73,7 @@ class NetworkEmbedder:
 
     def save(self, folder: Path) -> dict[str, str]:
         shutil.copyfile(self.path, folder / FILE)
-        groups = (self.options, self.detector, self.audio)
-        return {name: spell(value) for group in groups for name, value in dataclasses.asdict(group).items()}
+        return spell_all(self.options, self.detector, self.audio)
 
     @property
     def network(self) -> Network:
@@ -99,10 +97,8 @@ class NetworkEmbedder:
         return float(np.log(FLOOR * (32768.0**2 if self.family.unit_samples else 1)))
 
     def embed(self, sound: Sound, channel: int = -1) -> Embedding:
-        if channel < 0 and sound.channels > 1:
-            channel = self.audio.channel
         guarded = replace(self.detector, detector="speech", speech_network=True)
-        listener = replace(self, detector=guarded, audio=replace(self.audio, channel=channel))
+        listener = replace(self, detector=guarded, audio=self.audio.for_sound(sound, channel))
         return listener._of_segments(sound, [WHOLE])[0]
 
     def __call__(self, recordings: Sequence[list[Segment]]) -> Iterator[Embedding]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from svda import RECIPE, conf, fingerprints
-from svda.conf import Setting
+from svda.conf import as_settings
 from svda.experiment import confs, resolve
 from svda.experiment.command import version_of
 from svda.experiment.confs import Override
@@ -63,13 +63,13 @@ def settings(exp: Path, record: dict[str, Any]) -> Settings:
     saved = dict(now)
     for file, options in DEFAULTS.items():
         laid_over = {name for name, line in now.get(file, {}).items() if Path(line.where).parent != confs.BASE}
-        saved[file] = now.get(file, {}) | _settings({k: v for k, v in options.items() if k not in laid_over})
+        saved[file] = now.get(file, {}) | as_settings({k: v for k, v in options.items() if k not in laid_over})
     # Other systems may be left from earlier runs, so the one in the results has the last word.
     for name in sorted(stamps, key=lambda name: name.startswith(tuple(listed[:1]))):
         saved |= _confs_of(stamps[name])
     saved["svda"] |= {name: line for name, line in now.get("svda", {}).items() if name == "strategy"}
     if "best" in overlays:
-        saved["run"] |= _settings(BEST)
+        saved["run"] |= as_settings(BEST)
 
     from_files = now.get("run", {})
     typed = {
@@ -81,7 +81,7 @@ def settings(exp: Path, record: dict[str, Any]) -> Settings:
     options |= {name: record[name] for name in ("exp", "data", "corpus", "corpus_dir") if record[name]}
     if report.get("sweep") == "true":
         options["projection"] = "all"
-    run = conf.build(RunOptions, _settings(options))
+    run = conf.build(RunOptions, as_settings(options))
     return Settings(run, record["top"], overlays, saved, resolve.all_systems(), listed, listed, typed, format=1)
 
 
@@ -126,11 +126,7 @@ def _confs_of(record: dict[str, Any]) -> confs.Confs:
         if not re.fullmatch(_SET_BY_STEPS, name):
             file = next((file for file in found if re.fullmatch(_NAMES.get(file, ""), name)), _CONFS[tool][-1])
             found[file][name] = "true" if value == "None" else value
-    return {file: _settings(options) for file, options in found.items()}
-
-
-def _settings(options: dict[str, str]) -> dict[str, Setting]:
-    return {name: Setting(value, "") for name, value in options.items()}
+    return {file: as_settings(options) for file, options in found.items()}
 
 
 def _old_recipe(exp: Path) -> str:

@@ -10,15 +10,8 @@ from svda.io import files
 from svda.options import spell
 
 SETS = ("train", "backend", "adapt", "test", "enroll")
-TABLE_FOLDERS = (
-    "corpus",
-    "data",
-    "features",
-    "alignments",
-    "ivectors",
-    "embeddings",
-    "held-out-data",
-)  # these hold scp files
+# These hold scp files.
+TABLE_FOLDERS = ("corpus", "data", "features", "alignments", "ivectors", "embeddings", "held-out-data")
 MODEL_FOLDERS = ("ubm", "extractor", "network")
 RESULTS = ("results.tsv", "results.txt", "results.md", "results.tex", "report.html", "plots")
 

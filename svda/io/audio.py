@@ -7,8 +7,8 @@ import re
 import struct
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import IO, NamedTuple
+from dataclasses import dataclass, replace
+from typing import IO, NamedTuple, Self
 
 import numpy as np
 
@@ -33,6 +33,10 @@ class AudioOptions(Options):
     allow_downsample: bool = option(True, "Resample audio that is above --sample-frequency")
     allow_upsample: bool = option(True, "Resample audio that is below it, if it still covers the band")
     trim_zeros: bool = option(False, "Drop digital silence of half a second or more at either end; Kaldi keeps it")
+
+    def for_sound(self, sound: Sound, channel: int) -> Self:
+        """Return these options with a recording's channel. Channel -1 is the configured one, or the only one."""
+        return replace(self, channel=self.channel if channel < 0 and sound.channels > 1 else channel)
 
 
 class ChannelsDiffer(InputError):

@@ -5,7 +5,6 @@ every thread; on a cluster each job gives it one shard of them.
 """
 
 import bisect
-import dataclasses
 import itertools
 import logging
 import os
@@ -39,10 +38,6 @@ class JobOptions(Options):
     job_time: str = option("", "slurm: time limit per job")
     partition: str = option("", "slurm: partition")
     account: str = option("", "slurm: account")
-
-
-# These change how fast a result comes, never the result.
-JOB_OPTION_NAMES = {field.name for field in dataclasses.fields(JobOptions)}
 
 
 class Jobs:

@@ -66,7 +66,7 @@ def _add_conf(data: DataDir, together: Lineage) -> bool:
     """Note the options in the set's own conf/mfcc.conf. It is Kaldi's file, so Kaldi's defaults apply."""
     if not files.exists(path := data.path / "conf/mfcc.conf"):
         return False
-    settings = {name: conf.Setting(value, "") for name, value in KALDI_DEFAULTS.items()} | conf.read_conf(str(path))
+    settings = conf.as_settings(KALDI_DEFAULTS) | conf.read_conf(str(path))
     together.add_options(conf.build(MfccOptions, settings), str(path), without=["dither"])
     return True
 

@@ -95,10 +95,8 @@ class FrontEnd:
         return replace(self, mfcc=mfcc, vad=replace(vad, speech_network=True))
 
     def of_sound(self, sound: Sound, channel: int = -1) -> Features:
-        """Analyse a whole recording. Channel -1 is the configured one, or the only one."""
-        if channel < 0 and sound.channels > 1:
-            channel = self.audio.channel
-        front_end = replace(self, audio=replace(self.audio, channel=channel))
+        """Analyse a whole recording."""
+        front_end = replace(self, audio=self.audio.for_sound(sound, channel))
         return front_end.of_segment(sound, audio.WHOLE)
 
     def of_segment(self, sound: Sound, segment: Segment) -> Features:
