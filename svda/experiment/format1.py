@@ -19,7 +19,7 @@ from svda.experiment.settings import Settings
 DEFAULTS: dict[str, dict[str, str]] = {
     "run": {"keep_alignments": "true"},
     "ubm": {"num_gauss": "512", "covariance": "full", "schedule": "plain"}
-    | {"max_frames_per_gauss": "10000", "num_gselect": "20"},
+    | {"max_frames_per_gauss": "10000", "num_gselect": "20", "align_ceps": "0", "delta_window": "3"},
     "align": {"num_gselect": "20", "posterior_scale": "1"},
     "vad": {"detector": "energy"},
     "mfcc": {"dither": "1"},

@@ -13,7 +13,7 @@ from svda.experiment.options import ONE_RUN, RunOptions
 from svda.io import files
 
 FILE = "settings.json"
-FORMAT = 2  # raise it whenever a default changes: experiments of a lower format then keep the values that they had
+FORMAT = 3  # raise it whenever a default changes: experiments of a lower format then keep the values that they had
 
 
 class System(NamedTuple):

@@ -44,6 +44,29 @@ class Gmm:
             return self
         return Gmm(self.weights, self.means, self.covariances[:, None] * np.eye(self.means.shape[1]))
 
+    def narrowed(self, columns: np.ndarray) -> "Gmm":
+        """Return the mixture over some of its columns."""
+        covariances = self.covariances[:, columns[:, None], columns] if self.is_full else self.covariances[:, columns]
+        return Gmm(self.weights, self.means[:, columns], covariances)
+
+    def widened(self, columns: np.ndarray, common: "Gmm") -> "Gmm":
+        """Put this mixture in some columns of a wider one. In the rest, every component is the one in `common`."""
+        alike = Gmm(
+            self.weights, *(rows.repeat(len(self.weights), axis=0) for rows in (common.means, common.variances))
+        )
+        wide = alike.as_full() if self.is_full else alike
+        wide.means[:, columns] = self.means
+        wide.covariances[:, *((columns[:, None], columns) if self.is_full else (columns,))] = self.covariances
+        return wide
+
+    @cached_property
+    def common_columns(self) -> np.ndarray:
+        """Mark the columns that add the same to every component's likelihood, and so have no say in the posteriors."""
+        common = (self.means == self.means[0]).all(axis=0) & (self.variances == self.variances[0]).all(axis=0)
+        if self.is_full and common.any():
+            common &= self.covariances.any(axis=0).sum(axis=0) == 1
+        return common & ~common.all()
+
     def log_peaks(self, log_determinants: np.ndarray) -> np.ndarray:
         """Return each weighted component's log density at its own mean."""
         return np.log(self.weights) - (log_determinants + self.means.shape[1] * np.log(2 * np.pi)) / 2

@@ -11,6 +11,15 @@ def gaussians(frames: int) -> int:
     return max(1, min(fitting, frames // 500))
 
 
+def align_ceps(frames: int, low: float, high: float) -> int:
+    """Five cepstra of the telephone band show what is said more than who says it, and so suit new speakers.
+
+    A wider band needs more of them. Much speech comes from many speakers, and there the paper's twenty are used.
+    """
+    breadth = math.log((700 + high) / (700 + low)) / math.log(4400 / 720)  # on the mel scale
+    return round(5 * max(1, breadth) * max(1, frames / (20 * HOUR)) ** 0.4)
+
+
 def covariance(frames: int) -> str:
     return "full" if frames >= 10 * HOUR else "diag"
 

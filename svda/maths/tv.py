@@ -60,11 +60,15 @@ def utterance_strides(utterances: int, dim: int, options: TvOptions) -> list[int
 
 
 def fitted_to(ubm: Gmm, frames: Moments, options: TvOptions) -> Gmm:
-    """Return the UBM with the full covariances of its aligned frames, since shares of them do not update Sigma."""
+    """Return the UBM with the full covariances of its aligned frames, since shares of them do not update Sigma.
+
+    In columns that all its Gaussians have in common, the means come from those frames too.
+    """
     trained, covariances = frames.counts >= options.gaussian_min_count, ubm.as_full().covariances.copy()
+    shift = np.outer(trained / np.maximum(frames.counts, options.gaussian_min_count), ubm.common_columns) * frames.first
     if options.update_variances and trained.any():
-        covariances[trained] = _covariances(frames.second[trained], frames.counts[trained], options)
-    return Gmm(ubm.weights, ubm.means, covariances)
+        covariances[trained] = _covariances(_about(frames, shift)[trained], frames.counts[trained], options)
+    return Gmm(ubm.weights, ubm.means + shift, covariances)
 
 
 def empty_stats(extractor: Extractor) -> TvStats:

@@ -16,6 +16,9 @@ NEGLIGIBLE = 1e-4  # posteriors that training leaves out of its sums
 class UbmOptions(Options):
     num_gauss: int | None = option(None, "Gaussians; auto suits the amount of speech", at_least=1, at_most=65536)
     covariance: str = option("auto", "Covariance type", ("auto", "full", "diag"))
+    align_ceps: int | None = option(
+        0, "Only this many cepstra, with their deltas, decide a frame's Gaussians; 0 for all, or auto", at_least=0
+    )
     num_frames: int = option(500_000, "Most frames held in memory for the first model", at_least=100)
     num_iters_init: int = option(10, "EM iterations on those frames, once the model has its full size", at_least=0)
     num_iters_diag: int = option(4, "Diagonal EM iterations on the subsampled corpus", at_least=0)
@@ -26,6 +29,11 @@ class UbmOptions(Options):
     num_gselect: int = option(10, "Gaussians scored per frame", at_least=1)
     variance_floor: float = option(0.001, "Least variance in any direction, as a share of the data's", above=0, below=1)
     min_gaussian_occupancy: float = option(10.0, "A Gaussian with fewer frames is moved to a busy place", above=0)
+
+
+def aligning_columns(ceps: int, width: int, size: int) -> np.ndarray:
+    """Return where the first cepstra and their deltas lie, in a frame of `size` values made from `width` cepstra."""
+    return np.flatnonzero(np.arange(size) % width < (ceps or width))
 
 
 def sampling_step(speech_frames: int, gaussians: int, options: UbmOptions) -> int:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -31,6 +32,16 @@ class Aligner:
         """Yield each utterance's posteriors."""
         return self.map(lambda _, posteriors: posteriors, utterances)
 
+    def prepare(self) -> None:
+        """Build the scoring tables now, before the threads share them."""
+        self._deciding[0].prepare()
+
+    @cached_property
+    def _deciding(self) -> tuple[Gmm, np.ndarray | slice]:
+        """The UBM without the columns that have no say in the posteriors, and the columns that are left."""
+        columns = np.flatnonzero(~self.ubm.common_columns)
+        return (self.ubm.narrowed(columns), columns) if self.ubm.common_columns.any() else (self.ubm, slice(None))
+
     def map(
         self,
         function: Callable[[np.ndarray, np.ndarray], Result],
@@ -42,7 +53,7 @@ class Aligner:
         def of_batch(batch: list[Utterance]) -> list[Result]:
             return [function(*pair) for pair in self.aligned(batch, most_frames)]
 
-        self.ubm.prepare()
+        self.prepare()
         for done in cores.imap(of_batch, batches(utterances, (u.speech + 1 for u in utterances), 8192)):
             yield from done
 
@@ -52,7 +63,8 @@ class Aligner:
         if batch[0].alignment:
             stored = (load_alignment(utterance, len(self.ubm.weights)) for utterance in batch)
             return [(part, posteriors[posteriors[:, 0] < len(part)]) for part, posteriors in zip(frames, stored)]
-        posteriors, _ = align(self.ubm, np.concatenate(frames), self.options)
+        ubm, columns = self._deciding
+        posteriors, _ = align(ubm, np.ascontiguousarray(np.concatenate(frames)[:, columns]), self.options)
         starts = np.cumsum([0] + [len(part) for part in frames[:-1]], dtype=np.float32)
         parts = np.split(posteriors, np.searchsorted(posteriors[:, 0], starts[1:]))
         for start, part in zip(starts, parts):

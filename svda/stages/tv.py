@@ -61,7 +61,8 @@ def train_tv(
     frames = jobs.once("frames", lambda: jobs.sum("frames", partial(_summarise, aligner), groups, lengths))
 
     def start() -> tuple[Extractor, list[float]]:
-        first = ubm if options.schedule == "plain" else tv.fitted_to(ubm, frames, options)
+        as_it_is = options.schedule == "plain" and not ubm.common_columns.any()
+        first = ubm if as_it_is else tv.fitted_to(ubm, frames, options)
         return tv.initial_extractor(first, frames.counts, dim, options), []
 
     def iteration(number: int, state: tuple[Extractor, list[float]]) -> tuple[Extractor, list[float]]:
@@ -110,7 +111,7 @@ def _summarise(aligner: Aligner, groups: Sequence[Group]) -> Iterator[Moments]:
         frames, posteriors = map(np.concatenate, zip(*aligned))
         return moments(frames, posteriors, aligner.ubm.means, full=True)
 
-    aligner.ubm.prepare()
+    aligner.prepare()
     yield from progress.bar(cores.imap(of_group, groups), "frame statistics", len(groups))
 
 

@@ -3,6 +3,7 @@
 import logging
 import zlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,12 +11,14 @@ import numpy as np
 
 from svda import progress
 from svda.errors import InputError
+from svda.io.lineage import Lineage
 from svda.io.speech import Speech, Utterance
 from svda.jobs import Jobs, store
 from svda.kernels import cores
 from svda.maths import sizes, ubm
 from svda.maths.frames import FrameOptions
 from svda.maths.gmm import Gmm
+from svda.maths.mfcc import MfccOptions
 from svda.maths.moments import Moments
 from svda.maths.schedule import share
 from svda.maths.ubm import UbmOptions
@@ -33,8 +36,29 @@ def train_ubm(
     utterances: Sequence[Utterance], frames: FrameOptions, options: UbmOptions, jobs: Jobs
 ) -> tuple[Gmm, list[float]]:
     """Return the model, and the log-likelihood per frame before each pass over the sample."""
-    size = utterances[0].load()[0].shape[1] * (frames.delta_order + 1)
-    speech, total = Speech(frames, size, f"'{utterances[0].key}'"), sum(u.speech for u in utterances)
+    width = utterances[0].load()[0].shape[1]
+    speech = Speech(frames, width * (frames.delta_order + 1), f"'{utterances[0].key}'")
+    columns = ubm.aligning_columns(options.align_ceps or 0, width, speech.size)
+    gmm, history = _train(utterances, speech, columns, options, jobs)
+    if len(columns) < speech.size:
+        some = np.concatenate([speech.frames(u, slice(1000)) for u in shuffled(utterances)[:100]])
+        gmm = gmm.widened(columns, ubm.one_gaussian(some, options))
+    return gmm, history
+
+
+def with_align_ceps(options: UbmOptions, lineage: Lineage, frames: int) -> UbmOptions:
+    """Settle `auto`. Features without a record may not be cepstra, so all their columns align."""
+    if options.align_ceps is not None or "num_ceps" not in lineage.facts:
+        return options
+    mfcc = MfccOptions(**{name: lineage.facts[name] for name in ("sample_frequency", "low_freq", "high_freq")})
+    ceps = min(sizes.align_ceps(frames, mfcc.low_freq, mfcc.top), lineage.facts["num_ceps"])
+    return replace(options, align_ceps=chosen("align_ceps", ceps, frames))
+
+
+def _train(
+    utterances: Sequence[Utterance], speech: Speech, columns: np.ndarray, options: UbmOptions, jobs: Jobs
+) -> tuple[Gmm, list[float]]:
+    size, total = len(columns), sum(u.speech for u in utterances)
     count = options.num_gauss or chosen("num_gauss", sizes.gaussians(total), total)
     kind = chosen("covariance", sizes.covariance(total), total) if options.covariance == "auto" else options.covariance
     if total < FEWEST * count:
@@ -51,7 +75,7 @@ def train_ubm(
         # A sparse sample comes from fewer utterances, so that the rest need not be read.
         skip = max(1, min(step // options.subsample, len(utterances) // ENOUGH))
         utterances, step = sorted(shuffled(utterances)[::skip]), -(-step // skip)
-    blocks = jobs.once("sample", lambda: _save_sample(utterances, speech, step, jobs))
+    blocks = jobs.once("sample", lambda: _save_sample(utterances, speech, columns, step, jobs))
     strides = ubm.sample_strides(sum(length for _, length in blocks), count, options)
 
     def start() -> tuple[Gmm, list[float]]:
@@ -76,19 +100,23 @@ def train_ubm(
     return jobs.iterate(iteration, start, len(strides))
 
 
-def _save_sample(utterances: Sequence[Utterance], speech: Speech, step: int, jobs: Jobs) -> list[tuple[str, int]]:
+def _save_sample(
+    utterances: Sequence[Utterance], speech: Speech, columns: np.ndarray, step: int, jobs: Jobs
+) -> list[tuple[str, int]]:
     """Write every step-th frame to files of about BLOCK frames, and return their paths and lengths."""
     groups = list(batches(utterances, (u.speech for u in utterances), BLOCK * step))
     items = [(str(jobs.folder / f"sample-{number}"), group) for number, group in enumerate(groups)]
-    saved = jobs.map("sample", partial(_sample, speech, step), items)
+    saved = jobs.map("sample", partial(_sample, speech, columns, step), items)
     return list(progress.bar(saved, "sampling frames", len(items)))
 
 
-def _sample(speech: Speech, step: int, items: Sequence[tuple[str, list[Utterance]]]) -> Iterator[tuple[str, int]]:
+def _sample(
+    speech: Speech, columns: np.ndarray, step: int, items: Sequence[tuple[str, list[Utterance]]]
+) -> Iterator[tuple[str, int]]:
     def save(item: tuple[str, list[Utterance]]) -> tuple[str, int]:
         path, group = item
         frames = np.concatenate([speech.frames(u, slice(zlib.crc32(u.key.encode()) % step, None, step)) for u in group])
-        store.save_all(Path(path), [frames])
+        store.save_all(Path(path), [frames.take(columns, axis=1)])
         return path, len(frames)
 
     return cores.imap(save, items)
