@@ -19,7 +19,7 @@ from svda.io.sound import Sound
 from svda.maths import detector
 from svda.maths.detector import DetectorOptions
 from svda.maths.frames import FrameOptions, speech_frames
-from svda.maths.mfcc import MfccOptions, compute_mfcc
+from svda.maths.mfcc import MfccOptions, compute_mfcc, log_mel
 from svda.stages.features import FrontEnd
 
 SOUNDS = runpy.run_path(str(ROOT / "benchmark/sounds.py"))
@@ -84,7 +84,7 @@ def test_the_mean_is_over_speech_alone_and_a_cut_does_not_change_it():
 def test_the_rise_follows_its_definition_across_blocks(monkeypatch):
     options = MfccOptions(num_mel_bins=16, num_ceps=16, use_energy=False)
     mfcc = compute_mfcc([speech(seconds=9)], options)
-    smooth = scipy.ndimage.uniform_filter1d(detector.log_mel(mfcc, options), 7, axis=0, mode="nearest")
+    smooth = scipy.ndimage.uniform_filter1d(log_mel(mfcc, options), 7, axis=0, mode="nearest")
     rise = (smooth - scipy.ndimage.grey_opening(smooth, (81, 1))).mean(axis=1) * 10 / np.log(10)
     whole = detector.measure(mfcc, options)
     np.testing.assert_allclose(whole.rise[80:-80], rise[80:-80], atol=1e-3)

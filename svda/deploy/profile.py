@@ -11,7 +11,8 @@ from svda.errors import InputError
 from svda.io import audio
 from svda.io.audio import WHOLE, AudioOptions, Segment
 from svda.io.sound import Sound
-from svda.maths.detector import DetectorOptions, widen
+from svda.kernels.runs import widen
+from svda.maths.detector import DetectorOptions
 from svda.maths.mfcc import MfccOptions, band_centres, log_mel
 from svda.stages.features import FrontEnd
 

@@ -213,17 +213,24 @@ def _trimmed(blocks: Iterator[np.ndarray], least: int) -> Iterator[np.ndarray]:
 
     held, begun, last = 0, False, np.empty(0, np.float32)  # `held` zeros follow `last`
     for block in blocks:
-        if not (sounding := block != 0).any():
+        if (first := _leading_zeros(block)) == len(block):
             held += len(block)
             continue
-        first, stop = int(sounding.argmax()), len(block) - int(sounding[::-1].argmax())
+        stop = len(block) - _leading_zeros(block[::-1])
         if begun:
             yield last
         if begun or held + first < least:
             yield from zeros(held)
             first = 0
         held, begun, last = len(block) - stop, True, block[first:stop]
-    yield np.concatenate((last, *zeros(held if held < least else 0)))
+    yield np.concatenate((last, *zeros(held))) if 0 < held < least else last
+
+
+def _leading_zeros(block: np.ndarray) -> int:
+    for part in (block[:256], block):  # most sounds start at once
+        if len(sounding := np.flatnonzero(part)):
+            return int(sounding[0])
+    return len(block)
 
 
 def _channel(segment: Segment, options: AudioOptions) -> int:

@@ -6,6 +6,7 @@ that once, with `use`. In someone else's program the limit lasts only as long as
 
 import contextlib
 import functools
+import gc
 import math
 import os
 import sys
@@ -48,6 +49,9 @@ def use(threads: int) -> None:
     for library in ("OMP", "OPENBLAS", "MKL"):
         os.environ[f"{library}_NUM_THREADS"] = "1"
     threadpoolctl.threadpool_limits(1)
+    # Once glibc has freed a block of this size, it reuses smaller ones instead of asking the kernel for each.
+    bytes(30 << 20)
+    gc.set_threshold(100_000)  # searching for cycles is otherwise a fifth of the time that imports take
 
 
 def imap(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -9,12 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from svda.errors import InputError
-from svda.maths.mfcc import MfccOptions, VadOptions, band_centres, compute_vad, log_mel
+from svda.kernels.compiler import compiled
+from svda.kernels.runs import opening, runs_with, smoothed, widen
+from svda.maths.mfcc import MfccOptions, VadOptions, band_centres, compute_vad, log_bands
 from svda.options import option
 
 BANDS = 16  # the mel bands are pooled into this many, so that one threshold suits any features
 HIGHEST = 3800  # Hz: bands above this are left out, as much audio has nothing there
 BLOCK = 1 << 13  # frames measured at a time
+DECIBELS = 10 / np.log(10)  # in one unit of the natural log of a power
 
 # In seconds:
 SMOOTHING = 0.06
@@ -68,7 +71,7 @@ class Sounds:
         """Mark the sounds that could be speech."""
         clear = ~self.tones()
         starts = lasting(clear & (self.rise > options.speech_rise) & (self.unevenness > UNEVEN), self.frames(SHORTEST))
-        return runs_with(clear & (self.rise > TAIL * options.speech_rise), starts)
+        return runs_with(clear & (self.rise > TAIL * options.speech_rise), starts, 1)
 
     def level(self, speech: np.ndarray) -> float:
         """Return the loudness that a quarter of these frames reach."""
@@ -102,71 +105,53 @@ def with_pauses(speech: np.ndarray, energy: np.ndarray, shift: float) -> np.ndar
     """Add the short pauses in and around speech: the frames near it that are quiet, but not muted."""
     if not speech.any():
         return speech
-    below = 10 * np.log10(np.e) * (np.median(energy[speech]) - energy)
+    below = DECIBELS * (np.median(energy[speech]) - energy)
     return speech | (widen(speech, round(PAUSE / shift)) & (below > QUIET) & (below < MUTED))
 
 
 def measure(mfcc: np.ndarray, options: MfccOptions) -> Sounds:
     shift = options.shift / options.sample_frequency
-    margin, blocks = round(2 * FLOOR_SPAN / shift), [np.empty((4, 0), np.float32)]
+    reach, span, step = (round(seconds / 2 / shift) for seconds in (SMOOTHING, FLOOR_SPAN, 0.04))
+    margin, measures = round(2 * FLOOR_SPAN / shift), np.empty((4, len(mfcc)), np.float32)
     for start in range(0, len(mfcc), BLOCK):
         first = max(0, start - margin)
-        logs = log_mel(mfcc[first : start + BLOCK + margin], options)
-        powers = np.exp(np.maximum(logs - logs.max(), -60)) @ _pooling(options)
-        measures = _measure(powers, shift)
-        measures[-1] += 10 * np.log10(np.e) * logs.max()
-        blocks.append(measures[:, start - first :][:, :BLOCK])
-    rise, unevenness, change, loudness = np.concatenate(blocks, axis=1)
+        logs = log_bands(mfcc[first : start + BLOCK + margin], options, _pooling(options))
+        smooth = smoothed(logs, reach)
+        floor = opening(smooth, min(2 * span + 1, len(smooth)))
+        powers = np.exp(np.maximum(np.array([smooth, floor]) - smooth.max(), -60))
+        found = _measure(logs, smooth, floor, powers, max(step, 1))
+        measures[:, start : start + BLOCK] = found[:, start - first :][:, :BLOCK]
+    rise, unevenness, change, loudness = measures
     return Sounds(mfcc, rise, unevenness, change, loudness, shift)
 
 
-def _measure(powers: np.ndarray, shift: float) -> np.ndarray:
-    reach, span, step = (round(seconds / 2 / shift) for seconds in (SMOOTHING, FLOOR_SPAN, 0.04))
-    padded = _extend(np.log(powers), reach)
-    smooth = np.exp(sum(padded[lag : lag + len(powers)] for lag in range(2 * reach + 1)) / (2 * reach + 1))
-    # A morphological opening: the highest level that a band holds for the whole of some span around the frame.
-    span = min(2 * span + 1, len(smooth))
-    floor = _sliding(np.maximum, _extend(_sliding(np.minimum, smooth, span), span - 1), span)
-    mean = np.full(powers.shape[1], 1 / powers.shape[1], np.float32)
-    rises = 10 * np.log10(smooth / floor)
-    rise = rises @ mean
-    unevenness = np.sqrt(np.square(rises - rise[:, None]) @ mean)
-    step = max(step, 1)
-    above = _extend(smooth - floor, step)
-    before, after = above[: -2 * step], above[2 * step :]
-    change = (np.abs(after - before) @ mean) / ((after + before) @ mean + np.float32(1e-30))
-    return np.array([rise, unevenness, change, 10 * np.log10(powers @ mean)])
+@compiled
+def _measure(logs: np.ndarray, smooth: np.ndarray, floor: np.ndarray, powers: np.ndarray, step: int) -> np.ndarray:
+    """`powers` holds the smooth and the floor without their logs. In each, the last column is the bands' mean."""
+    length, bands = len(logs), logs.shape[1] - 1
+    measures = np.empty((4, length), np.float32)
+    for t in range(length):
+        earlier, later = max(t - step, 0), min(t + step, length - 1)
+        rise = squares = moved = above = np.float32(0)
+        for band in range(bands):
+            rise += (smooth[t, band] - floor[t, band]) / np.float32(bands)
+            before = powers[0, earlier, band] - powers[1, earlier, band]
+            after = powers[0, later, band] - powers[1, later, band]
+            moved, above = moved + abs(after - before), above + after + before
+        for band in range(bands):
+            squares += (smooth[t, band] - floor[t, band] - rise) ** 2
+        measures[0, t], measures[1, t] = DECIBELS * rise, DECIBELS * np.sqrt(squares / bands)
+        measures[2, t], measures[3, t] = moved / (above + 1e-30), DECIBELS * logs[t, bands]
+    return measures
 
 
 @functools.cache
 def _pooling(options: MfccOptions) -> np.ndarray:
+    """Return the matrix that takes the mel energies to the detector's bands, and then to the mean of those."""
     count = max(1, int(np.sum(band_centres(options) < HIGHEST)))
     groups = np.array_split(np.eye(options.num_mel_bins, dtype=np.float32)[:count], min(BANDS, count))
-    return np.column_stack([group.sum(axis=0) for group in groups])
-
-
-def _extend(rows: np.ndarray, count: int) -> np.ndarray:
-    """Repeat the first and the last row."""
-    return np.concatenate((rows[:1].repeat(count, axis=0), rows, rows[-1:].repeat(count, axis=0)))
-
-
-def _sliding(extreme: np.ufunc, rows: np.ndarray, span: int) -> np.ndarray:
-    """Return the minimum or maximum of every `span` rows in a row, by doubling the span that each row covers."""
-    covered = 1
-    while covered < span:
-        step = min(covered, span - covered)
-        rows, covered = extreme(rows[:-step], rows[step:]), covered + step
-    return rows
-
-
-def widen(marks: np.ndarray, reach: int) -> np.ndarray:
-    return _sliding(np.maximum, _extend(marks, reach), 2 * reach + 1)
-
-
-def runs_with(marks: np.ndarray, seeds: np.ndarray, least: int = 1) -> np.ndarray:
-    """Keep the runs of marks that hold at least `least` seeds."""
-    run = np.cumsum(~marks)
-    return marks & (np.bincount(run, marks & seeds) >= least)[run]
+    bands = np.column_stack([group.sum(axis=0) for group in groups])
+    return np.column_stack((bands, bands.mean(axis=1)))
 
 
 def lasting(marks: np.ndarray, least: int) -> np.ndarray:

@@ -90,7 +90,7 @@ def compute_mfcc(signal: Iterable[np.ndarray], options: MfccOptions, seed: int =
     pieces = iter(signal)
     piece = next(pieces, None)
     while piece is not None:
-        held = np.concatenate((held, piece), dtype=np.float32)
+        held = np.concatenate((held, piece), dtype=np.float32) if len(held) else np.ascontiguousarray(piece, np.float32)
         piece = next(pieces, None)
         seen = dropped + len(held)
         if piece is None and not options.snip_edges:
@@ -112,11 +112,15 @@ def log_mel(mfcc: np.ndarray, options: MfccOptions) -> np.ndarray:
     They are exact with as many cepstra as bands and no --use-energy. Fewer cepstra give a smoothed spectrum, and
     the energy gives its level only roughly, up to a constant.
     """
-    inverse, weights = _inverse_tables(options)
-    if not options.use_energy:
-        return mfcc @ inverse
-    shape = np.clip(mfcc[:, 1:] @ inverse[1:], -60, 60)
-    return shape + (mfcc[:, 0] - np.log(np.exp(shape) @ weights))[:, None]
+    return log_bands(mfcc, options, np.eye(options.num_mel_bins, dtype=np.float32))
+
+
+def log_bands(mfcc: np.ndarray, options: MfccOptions, pooling: np.ndarray) -> np.ndarray:
+    """The same for wider bands, each of which sums the mel energies by a column of `pooling`."""
+    (inverse, weights), mfcc = _inverse_tables(options), np.asarray(mfcc, np.float32)
+    shape = np.exp((mfcc[:, 1:] @ inverse[1:]).clip(-60, 60))
+    level = mfcc[:, 0] - np.log(shape @ weights) if options.use_energy else mfcc[:, 0] * inverse[0, 0]
+    return np.log(shape @ pooling) + level[:, None]
 
 
 def log_energy(mfcc: np.ndarray, options: MfccOptions) -> np.ndarray:
@@ -143,24 +147,22 @@ def _cepstra(samples: np.ndarray, start: int, count: int, seed: int, options: Mf
     import scipy.fft
 
     window, bank, cosines, noise = _tables(options)
-    frames, energy = np.zeros((count, options.padded), np.float32), np.empty(count, np.float32)
+    frames, energy = np.empty((count, options.padded), np.float32), np.empty(count, np.float32)
     shaping = (options.remove_dc_offset, np.float32(options.preemphasis_coefficient), options.raw_energy)
     _cut_frames(samples, start, options.shift, window, noise, seed, shaping, frames, energy)
-    parts = scipy.fft.rfft(frames).view(np.float32)
-    mel = np.square(parts, out=parts) @ bank
-    cepstra = np.log(np.maximum(mel, FLOOR, out=mel), out=mel) @ cosines
-    if options.use_energy:
-        cepstra[:, 0] = np.log(np.maximum(energy, max(float(FLOOR), options.energy_floor)))
-    return cepstra
+    energies = _energies(scipy.fft.rfft(frames).view(np.float32), bank, energy, options.energy_floor)
+    return np.log(energies, out=energies) @ cosines
 
 
 @functools.cache
 def _tables(options: MfccOptions) -> tuple[np.ndarray, ...]:
     hann = np.hanning(options.length)
     window = {"povey": hann**0.85, "hanning": hann, "hamming": np.hamming(len(hann)), "rectangular": np.ones_like(hann)}
-    cosines = _cosines(options)
-    # Each row twice, so that one product adds the squared real and imaginary parts as well.
-    bank = np.repeat(mel_filters(options).T, 2, axis=0)
+    # The frame's own energy travels as one more band, which can take C0's place.
+    filters, cosines = mel_filters(options).T, np.pad(_cosines(options), ((0, 1), (0, 0)))
+    bank = np.pad(filters[: np.flatnonzero(filters.any(axis=1))[-1] + 1], ((0, 0), (0, 1)))
+    if options.use_energy:
+        cosines[:, 0] = np.arange(len(cosines)) == options.num_mel_bins
     noise = options.dither * np.random.default_rng(0).standard_normal(NOISE + options.length)
     return tuple(np.ascontiguousarray(t, np.float32) for t in (window[options.window_type], bank, cosines, noise))
 
@@ -250,8 +252,22 @@ def _cut_frames(
         out[0] = (frame[0] - emphasis * frame[0]) * window[0]
         for i in range(length - 1):
             out[i + 1] = (frame[i + 1] - emphasis * frame[i]) * window[i + 1]
+        out[length:] = 0
         if not raw_energy:
             power = np.float32(0)
             for i in range(length):
                 power += out[i] * out[i]
         energy[t] = power
+
+
+@compiled
+def _energies(spectra: np.ndarray, bank: np.ndarray, energy: np.ndarray, energy_floor: float) -> np.ndarray:
+    """Return the mel energies and then the frame's own, floored. A spectrum's real and imaginary parts alternate."""
+    powers = np.empty((len(spectra), len(bank)), np.float32)
+    for t in range(len(spectra)):
+        parts, row = spectra[t], powers[t]
+        for i in range(len(row)):
+            row[i] = parts[2 * i] ** 2 + parts[2 * i + 1] ** 2
+    energies = np.dot(powers, bank)
+    energies[:, -1] = np.maximum(energy, energy_floor)
+    return np.maximum(energies, FLOOR)

@@ -5,7 +5,8 @@ Only whole stretches are dropped, so clean speech keeps the very frames that the
 
 import numpy as np
 
-from svda.maths.detector import FAINT, QUIET, Sounds, runs_with, widen
+from svda.kernels.runs import runs_with, widen
+from svda.maths.detector import FAINT, QUIET, Sounds
 
 SURE, POSSIBLE = 0.55, 0.05  # the probabilities that start a voice, and that carry it on
 MOSTLY = 0.2  # under this mean probability, a voice may be a moment's mistake, and vouches for nothing else
@@ -20,11 +21,11 @@ BREAK = 0.12  # a sound ends at twice this much quiet
 
 def without_voice(sounds: Sounds, lively: np.ndarray, probability: np.ndarray) -> np.ndarray:
     """Mark the frames to drop: barks, cries, tunes and the like."""
-    voiced = runs_with(probability > POSSIBLE, probability > SURE)
+    voiced = runs_with(probability > POSSIBLE, probability > SURE, 1)
     strange = _strange(sounds, lively, voiced, probability)
     # A moment of voice amid other sounds is the network's mistake, as on one note of a tune.
     brief = voiced & ~runs_with(voiced, probability > SURE, sounds.frames(MOMENT))
-    mistaken = runs_with(brief, widen(strange & lively, sounds.frames(BREAK)))
+    mistaken = runs_with(brief, widen(strange & lively, sounds.frames(BREAK)), 1)
     if mistaken.any() and (voiced & ~brief).any():
         return _strange(sounds, lively, voiced & ~mistaken, probability)
     return strange

@@ -4,6 +4,7 @@ import threading
 
 import numpy as np
 
+from svda.kernels.runs import widen
 from svda.maths import detector
 from svda.maths.detector import DetectorOptions
 from svda.maths.mfcc import MfccOptions, compute_mfcc
@@ -45,7 +46,7 @@ def _nearest(times: np.ndarray, first: float, step: float, count: int) -> np.nda
 
 def _voice_probabilities(chunks: np.ndarray, lively: np.ndarray) -> np.ndarray:
     """Return each chunk's probability of speech. Long pauses are skipped, so their length cannot matter."""
-    wanted = detector.widen(np.bincount(lively, minlength=len(chunks)) > 0, CONTEXT)
+    wanted = widen(np.bincount(lively, minlength=len(chunks)) > 0, CONTEXT)
     gain = np.float32(LEVEL / max(np.quantile(chunks.std(axis=1)[lively], 0.85), FAINT_DITHER))
     # The network has a memory, so threads cannot share it.
     if not hasattr(_this_thread, "network"):
