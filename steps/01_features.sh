@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Stage 1: find the speech, and compute its MFCCs or a network's vectors. For calibration, hold some speakers out.
+# In a fusion, `refresh` makes the features of all the parts from one reading of the audio.
 . "$(dirname "$0")/common.sh"
 
 embed() { # SET DURATION SECONDS
@@ -11,7 +12,7 @@ for set in $sets; do
   if has network; then
     if [ "$set" != train ] || ! has backend/own; then embed "$set" full 0 "ark,scp:@seconds/$set"; fi
   elif has "$set/wav.scp"; then
-    refresh "features-$set" bin/compute-mfcc --conf=audio,mfcc,vad --jobs --segments="@segments/$set" \
+    refresh "features-$set" bin/compute-mfcc --conf=audio,mfcc,vad,features --jobs --segments="@segments/$set" \
       "scp:@data/$set/wav.scp" "ark,scp:@feats/$set" "ark,scp:@vad/$set"
   elif ! has "$set/vad.scp"; then
     refresh "features-$set" bin/compute-vad --conf=mfcc,vad "scp:@feats/$set" "ark,scp:@vad/$set"

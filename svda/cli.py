@@ -6,6 +6,7 @@
 - `**further` receives the groups that another group's values bring with them; see `Options.further`.
 """
 
+import contextlib
 import dataclasses
 import inspect
 import logging
@@ -45,6 +46,25 @@ def call(main: Callable[..., None], arguments: Sequence[str]) -> None:
 
 
 def execute(main: Callable[..., None], settings: dict[str, Setting], positional: Sequence[str]) -> None:
+    values = build_options(main, settings, positional)
+    given.update(settings)
+    with whole_process():
+        for name, value in values.items():
+            if isinstance(value, JobOptions):
+                values[name] = Jobs(value, task=(positional, [v for v in values.values() if v is not value]))
+        main(*positional, **values)
+
+
+@contextlib.contextmanager
+def whole_process() -> Iterator[None]:
+    """A tool has all the cores, and its outputs appear together when it ends."""
+    cores.use(cores.available())
+    with files.transaction():
+        yield
+
+
+def build_options(main: Callable[..., None], settings: dict[str, Setting], positional: Sequence[str]) -> dict[str, Any]:
+    """Check a command line, and return its groups of options by the names of the parameters."""
     groups = option_groups(main, settings)
     fields = _fields(groups)
     settings.pop("print_args", None)  # every Kaldi program takes it
@@ -54,13 +74,7 @@ def execute(main: Callable[..., None], settings: dict[str, Setting], positional:
     most = len(positional) if any(p.kind is p.VAR_POSITIONAL for p in wanted) else len(wanted)
     if not sum(p.default is p.empty for p in wanted) <= len(positional) <= most:
         raise InputError(f"got {len(positional)} arguments. Usage: {_usage(main)}. See --help.")
-    given.update(settings)
-    cores.use(cores.available())
-    with files.transaction():
-        for name, value in values.items():
-            if isinstance(value, JobOptions):
-                values[name] = Jobs(value, task=(positional, [v for v in values.values() if v is not value]))
-        main(*positional, **values)
+    return values
 
 
 def option_groups(main: Callable[..., None], settings: Mapping[str, Setting] = {}) -> dict[str, type[Options]]:

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 from svda import PACKAGE
 
+Digest = hashlib.sha1
+
 
 def by_status(path: str) -> list[int] | None:
     try:
@@ -19,7 +21,7 @@ def by_content(path: str) -> str:
     if os.path.isdir(path):
         return of_text(repr(sorted(os.listdir(path))))
     with open(path, "rb") as stream:
-        return hashlib.file_digest(stream, "sha1").hexdigest()
+        return hashlib.file_digest(stream, Digest).hexdigest()
 
 
 def of_text(text: str) -> str:

@@ -1,6 +1,7 @@
 """What a process says on stderr, and how it ends. Only executables import this."""
 
 import contextlib
+import functools
 import logging
 import os
 import signal
@@ -57,6 +58,7 @@ def speak_as(name: str) -> None:
     _terminal.setFormatter(logging.Formatter(f"{name}: %(message)s"))
 
 
+@functools.cache
 def log_to(path: Path) -> None:
     log.addHandler(logging.FileHandler(path, encoding="utf-8", errors="replace"))
 

@@ -5,7 +5,7 @@ import pytest
 from support import read_ark, refused, speech, tool, write, write_audio
 
 from svda.maths.mfcc import MfccOptions, compute_mfcc, mel_filters
-from svda.stages import features
+from svda.stages import recordings
 
 
 def slow_mfcc(samples):
@@ -66,9 +66,9 @@ def test_a_large_recordings_segments_are_spread_over_the_threads(monkeypatch):
     cuts = [(0, 0), *((1, start) for start in range(10)), (2, 3)]
     write("segments", "".join(f"{n}-{start} {n} {start} {start + 2}\n" for n, start in cuts))
     tool("compute-mfcc", "--segments=segments", "scp:wav.scp", "ark:whole")
-    spread, original = [], features.FrontEnd._spread
-    monkeypatch.setattr(features, "BATCH", 100_000)
-    monkeypatch.setattr(features.FrontEnd, "_spread", lambda self, part: spread.append(part) or original(self, part))
+    spread, original = [], recordings.Reading._spread
+    monkeypatch.setattr(recordings, "BATCH", 100_000)
+    monkeypatch.setattr(recordings.Reading, "_spread", lambda self, part: spread.append(part) or original(self, part))
     tool("compute-mfcc", "--nj=2", "--segments=segments", "scp:wav.scp", "ark:spread")
     assert [len(part) for part in spread] == [10]
     np.testing.assert_equal(*(list(read_ark(f"ark:{name}", 2).items()) for name in ("whole", "spread")))

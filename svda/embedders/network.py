@@ -25,7 +25,8 @@ from svda.maths.detector import DetectorOptions, with_pauses
 from svda.maths.mfcc import FLOOR, MfccOptions, log_energy, log_mel
 from svda.options import option, spell_all
 from svda.stages.batches import batches
-from svda.stages.features import FrontEnd, cost
+from svda.stages.features import FrontEnd
+from svda.stages.recordings import cost
 
 FILE = "network.onnx"
 STRETCH = 300  # seconds of audio held at a time

@@ -8,7 +8,7 @@ import contextlib
 import dataclasses
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -34,6 +34,7 @@ class Stamp:
     outputs: list[str]
     variables: dict[str, str | None] = field(default_factory=dict)
     unknown: str = ""  # why some input could not be watched
+    run: str = ""  # the $SVDA_RUN that made it
 
 
 class Stamps:
@@ -69,6 +70,10 @@ class Stamps:
                 return f"${variable} has changed"
         return self._why_different(name, stamp, command) or self._first_changed(stamp.files)
 
+    def is_repeated(self, stamp: Stamp) -> bool:
+        """Tell whether a command runs though it is not stale. No run does so twice."""
+        return (self.exp.settings.run.stage is not None or bool(stamp.unknown)) and stamp.run != os.environ["SVDA_RUN"]
+
     def why_outdated(self, output: Path, any_version: bool) -> str:
         """Say why a file no longer follows from the experiment's own files and settings, or nothing if it does.
 
@@ -90,19 +95,28 @@ class Stamps:
                 return reason
         return ""
 
-    def record(self, name: str, call: Sequence[str], command: Command, started: int) -> None:
-        """Stamp a command that has just run in this process."""
+    def record(
+        self,
+        name: str,
+        call: Sequence[str],
+        command: Command,
+        started: int,
+        read: Mapping[str, bool],
+        written: Sequence[str],
+    ) -> None:
+        """Stamp a command that has just run in this process. `read` says of each input whether it is audio."""
         seen: dict[str, Any] = {}
-        for path, is_audio in {**files.inputs, **dict.fromkeys(files.outputs, False)}.items():
+        for path, is_audio in {**read, **dict.fromkeys(written, False)}.items():
             status, portable = fingerprints.by_status(path), self.portable(path)
             if status and status[2] > started and not os.path.isdir(path) and not portable.startswith("{"):
                 seen[portable] = "changed while it was being read"
             else:
                 seen[portable] = status if is_audio and not portable.startswith("{") else self.content(path)
-        outputs = list(map(self.portable, files.outputs))
+        outputs = list(map(self.portable, written))
         variables = {variable: _of_variable(variable) for variable in sorted(files.variables)}
         unknown = next(iter(files.unknown_inputs), "")
-        self.write(name, Stamp(list(call), *self._meaning(command), command.version, seen, outputs, variables, unknown))
+        meaning, run = self._meaning(command), os.environ["SVDA_RUN"]
+        self.write(name, Stamp(list(call), *meaning, command.version, seen, outputs, variables, unknown, run))
 
     def close(self) -> None:
         if self._cache_changed:
@@ -118,7 +132,7 @@ class Stamps:
             if path.endswith(".scp"):  # the experiment's own place is not part of a table's meaning
                 digest = fingerprints.of_text(self.portable(os.fsdecode(Path(path).read_bytes())))
             else:
-                digest = fingerprints.by_content(path)
+                digest = files.digests.get(path) or fingerprints.by_content(path)
             self._contents[key], self._cache_changed = [status, digest], True
         return self._contents[key][1]
 

@@ -17,12 +17,10 @@ from svda.experiment import folder, inner, settings, variables
 from svda.experiment.freshness import Stamps
 from svda.experiment.layout import Experiment
 from svda.experiment.settings import Settings
-from svda.experiment.step import Step
+from svda.experiment.step import FEATURES, RESULTS, SCORES, Step
 from svda.io.datadir import trial_lists
 
 log = logging.getLogger(__name__)
-
-SCORES, RESULTS = 7, 8  # stages
 
 _stopping = threading.Event()
 _warned: set[str] = set()  # the parts of a fusion all give the same warnings
@@ -35,12 +33,14 @@ class StageFailed(Exception):
         self.status = status
 
 
-def run(exp: Experiment) -> None:
+def run(exp: Experiment, stop_stage: int = RESULTS) -> None:
     options, is_inner = exp.settings.run, exp.settings.top != exp.settings.run.exp
-    steps = [step for step in Step.all() if step.number <= options.stop_stage]
+    steps = [step for step in Step.all() if step.number <= min(options.stop_stage, stop_stage)]
     earlier = settings.load(exp.root)
     with folder.claim(exp) as lock:
         for step in progress.bar(steps, _name(exp)) if is_inner else steps:
+            if step.number == FEATURES and options.fuse and (options.stage or 0) <= FEATURES:
+                _run_inner(exp, stop_stage=0)  # the parts check their data, which is then read for them all
             if step.number == SCORES:
                 _run_inner(exp)
             if step.number == RESULTS:
@@ -54,7 +54,7 @@ def run(exp: Experiment) -> None:
                 elif earlier:
                     _forget_run(earlier, exp.settings)
                 raise
-        if options.stop_stage < SCORES and (options.fuse or options.stop_stage > 0):
+        if stop_stage and options.stop_stage < SCORES and (options.fuse or options.stop_stage > 0):
             _run_inner(exp)
 
 
@@ -108,15 +108,16 @@ def _run_step(exp: Experiment, step: Step, lock: int, quietly: bool) -> None:
     step.worked(exp).unlink(missing_ok=True)
 
 
-def _run_inner(exp: Experiment) -> None:
+def _run_inner(exp: Experiment, stop_stage: int = RESULTS) -> None:
     failures: list[StageFailed] = []
 
     def attempt(other: Experiment) -> None:
         if failures:
             return
-        _say(f"== {_name(other)}")
+        if stop_stage:
+            _say(f"== {_name(other)}")
         try:
-            run(other)
+            run(other, stop_stage)
         except StageFailed as failure:
             failures.append(failure)
             if other.root == exp.held_out_folder() and not _stopping.is_set():

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from svda import RECIPE
 from svda.experiment.layout import Experiment
 
+FEATURES, SCORES, RESULTS = 1, 7, 8  # stages
+
 
 class Step(NamedTuple):
     name: str  # such as 02_ubm

@@ -1,19 +1,25 @@
 """The shell variables of a step: the lists that it loops over, and the words that `has` tests."""
 
+import uuid
+
 from svda.errors import InputError
 from svda.experiment.layout import Experiment
-from svda.experiment.step import Step
+from svda.experiment.step import FEATURES, Step
 from svda.io.datadir import trial_lists
+
+RUN = uuid.uuid4().hex
 
 
 def for_step(exp: Experiment, step: Step) -> dict[str, str]:
     run = exp.settings.run
-    own = {"SVDA_EXP": str(exp.root), "SVDA_STEP": step.name}
+    own = {"SVDA_EXP": str(exp.root), "SVDA_STEP": step.name, "SVDA_RUN": RUN}
+    own["OPENBLAS_NUM_THREADS"] = "1"  # the tools have threads of their own, and these would spin while they start
     if step.number == 0:
         return own | {"corpus": "" if run.data else run.corpus, "traits": "network" if run.network else ""}
     _check(exp)
-    # A fusion leaves all the training to its parts.
-    sets = [] if run.fuse else exp.sets_with("wav.scp", "feats.scp")
+    sets = exp.sets_with("wav.scp", "feats.scp")
+    if run.fuse:  # it reads the audio for its parts, and leaves all the training to them
+        sets = exp.sets_with("wav.scp") if step.number == FEATURES and (run.stage or 0) <= FEATURES else []
     traits = {
         "ivectors": bool(sets) and exp.trains_ivectors(),
         "network": bool(run.network),

@@ -8,7 +8,8 @@ import math
 import re
 import struct
 import sys
-from typing import IO, NoReturn
+from collections.abc import Callable
+from typing import IO, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -164,11 +165,26 @@ class Reader:
         return numbers
 
 
+class Compressed(NamedTuple):
+    """A matrix in Kaldi's two-byte form."""
+
+    least: float
+    span: float
+    steps: np.ndarray  # uint16, each 1/65535 of the span
+
+
+def compress(matrix: np.ndarray) -> Compressed:
+    least, span = float(matrix.min()), float(np.ptp(matrix)) or 1.0
+    return Compressed(least, span, np.rint((matrix - least) * (65535 / span)).astype("<u2"))
+
+
 class Writer:
-    def __init__(self, stream: IO[bytes], binary: bool) -> None:
-        self.stream, self.binary, self.written = stream, binary, 0
+    def __init__(self, stream: IO[bytes], binary: bool, digest: Callable[[bytes], None] | None = None) -> None:
+        self.stream, self.binary, self.written, self.digest = stream, binary, 0, digest
 
     def write(self, data: bytes) -> None:
+        if self.digest:
+            self.digest(data)
         self.written += self.stream.write(data)
 
     def begin(self) -> None:
@@ -181,8 +197,14 @@ class Writer:
         form = "<Bi" if isinstance(value, int) else "<Bd"
         self.write(struct.pack(form, struct.calcsize(form) - 1, value) if self.binary else f"{value!r} ".encode())
 
-    def array(self, array: np.ndarray, packed: bool = False) -> None:
+    def array(self, array: np.ndarray | Compressed, packed: bool = False) -> None:
         """Write a float32 or float64 vector or matrix; a symmetric one may be packed."""
+        if isinstance(array, Compressed):
+            least, span, steps = array
+            if self.binary:
+                self.write(b"CM2 " + struct.pack("<2f2i", least, span, *steps.shape) + steps.tobytes())
+                return
+            array = (least + span / 65535 * steps).astype(np.float32)
         if not array.size:
             array = array.reshape((0,) * array.ndim)  # the only empty matrix that Kaldi accepts
         if self.binary:

@@ -24,6 +24,7 @@ inputs: dict[str, bool] = {}  # each path read or looked for, and whether it is 
 variables: set[str] = set()  # of the environment, on which the inputs depend
 unknown_inputs: list[str] = []  # why some inputs cannot be listed
 outputs: list[str] = []
+digests: dict[str, str] = {}  # of archives, taken as they were written so that they need not be read back
 before_commit: list[Callable[[], object]] = []
 
 

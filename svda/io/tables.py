@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svda import fingerprints
 from svda.errors import InputError
 from svda.io import arrays, files, text
-from svda.io.codec import Reader, Writer
+from svda.io.codec import Compressed, Reader, Writer
 from svda.io.commands import watch_command
 from svda.io.lineage import Lineage
 
@@ -20,6 +21,8 @@ log = logging.getLogger(__name__)
 
 _MODES = {"ark", "scp", "t", "b", "s", "ns", "cs", "ncs", "o", "no", "p", "np", "f", "nf", "bg"}
 _PLACE = re.compile(r"^(.*?)(?::(\d+))?(?:\[(\d+:\d+|:)(?:,(\d+:\d+|:))?\])?$")
+
+Write = Callable[[str, np.ndarray | Compressed], None]
 
 
 class Entry(NamedTuple):
@@ -76,7 +79,7 @@ def load_all(entries: Iterable[Entry], ndim: int) -> Iterator[np.ndarray]:
 
 
 @contextlib.contextmanager
-def writer(spec: str, lineage: Lineage) -> Iterator[Callable[[str, np.ndarray], None]]:
+def writer(spec: str, lineage: Lineage) -> Iterator[Write]:
     modes, ark = specifier(spec)
     scp = ""
     if "scp" in modes:
@@ -87,9 +90,10 @@ def writer(spec: str, lineage: Lineage) -> Iterator[Callable[[str, np.ndarray], 
         ark, scp = both.groups()
     with files.transaction(), files.create(ark) as stream, contextlib.ExitStack() as stack:
         listing = stack.enter_context(files.create(scp)) if scp else None
-        output, full_path = Writer(stream, binary="t" not in modes), os.path.abspath(ark)
+        digest, full_path = fingerprints.Digest(), os.path.abspath(ark)
+        output = Writer(stream, "t" not in modes, digest.update)
 
-        def write(key: str, array: np.ndarray) -> None:
+        def write(key: str, array: np.ndarray | Compressed) -> None:
             output.token(key)
             if listing:
                 listing.write(f"{key} {full_path}:{output.written}\n".encode())
@@ -98,6 +102,7 @@ def writer(spec: str, lineage: Lineage) -> Iterator[Callable[[str, np.ndarray], 
 
         yield write
         lineage.write(ark, stream)
+        files.digests[full_path] = digest.hexdigest()
 
 
 def index_rows(npy: str, keys: Sequence[str], listing: str) -> dict[str, Entry]:

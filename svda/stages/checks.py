@@ -18,7 +18,7 @@ from svda.io.speech import count_speech
 from svda.io.trials import read_trials, require_both_kinds
 from svda.kernels import cores
 from svda.maths.mfcc import MfccOptions
-from svda.stages.features import by_recording
+from svda.stages.recordings import by_recording
 
 log = logging.getLogger(__name__)
 

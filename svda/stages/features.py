@@ -1,8 +1,6 @@
-"""From audio to MFCCs and VAD."""
+"""From one signal to its MFCCs and VAD."""
 
-import contextlib
 import itertools
-import os
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,26 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svda.errors import InputError
-from svda.io import audio, tables
-from svda.io.audio import AudioOptions, Segment
+from svda.io import audio
+from svda.io.audio import AudioOptions
 from svda.io.sound import Sound
-from svda.kernels import cores
 from svda.maths import detector
 from svda.maths.detector import DetectorOptions
 from svda.maths.mfcc import MfccOptions, compute_mfcc
-from svda.options import Options, option
-from svda.stages.batches import batches
-from svda.stages.listening import FAINT_DITHER, find_speech
-
-# In bytes of 8 kHz audio:
-BATCH = 1 << 21  # a thread's work at a time
-LARGE = 1 << 27  # the most whose features are held at once
-
-
-@dataclass(frozen=True)
-class Cuts(Options):
-    segments: str = option("", "A segments file: utterance, recording, start, end or -1, and optionally a channel")
+from svda.stages.listening import FAINT_DITHER, Listener
 
 
 class Features(NamedTuple):
@@ -43,48 +28,11 @@ class FrontEnd:
     mfcc: MfccOptions
     vad: DetectorOptions
     audio: AudioOptions
-    permissive: bool = False
 
-    def __call__(self, recordings: Sequence[list[Segment]]) -> Iterator[Features]:
-        """Yield the features of each recording's segments, in order.
-
-        A thread takes whole recordings, except those that would keep the others waiting or fill the memory.
-        """
-        most = max(BATCH, min(sum(map(cost, recordings)) / cores.count(), LARGE))
-        for is_large, group in itertools.groupby(recordings, lambda parts: len(parts) > 1 and cost(parts) > most):
-            alike = list(group)
-            if is_large:
-                yield from itertools.chain.from_iterable(map(self._spread, alike))
-            else:
-                for done in cores.imap(self._of_recordings, batches(alike, map(cost, alike), BATCH)):
-                    yield from done
-
-    def _of_recordings(self, recordings: list[list[Segment]]) -> list[Features]:
-        found = []
-        for segments in recordings:
-            with self._permitting(), audio.open_recording(segments[0].recording) as sound:
-                found += [self.of_segment(sound, segment) for segment in segments]
-        return found
-
-    def _spread(self, segments: list[Segment]) -> Iterator[Features]:
-        """Read one recording on this thread, a little ahead of the threads that analyse its segments."""
-
-        def analyse(batch: list[tuple[str, list[np.ndarray]]]) -> list[Features]:
-            return [self.of_signal(key, iter(blocks)) for key, blocks in batch]
-
-        with self._permitting(), audio.open_recording(segments[0].recording) as sound:
-            signals = ((part.key, list(audio.samples(sound, part, self.mfcc, self.audio))) for part in segments)
-            for done in cores.imap(analyse, batches(signals, (cost([part]) for part in segments), BATCH)):
-                yield from done
-
-    @contextlib.contextmanager
-    def _permitting(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            if not self.permissive:
-                raise
-            tables.note_skipped(error)
+    @property
+    def listens(self) -> bool:
+        """Tell whether finding the speech takes the signal itself, and not just these MFCCs."""
+        return self.vad.detector == "speech" and (self.vad.speech_network or not detector.suits(self.mfcc))
 
     def guarded(self) -> "FrontEnd":
         """Return this front end as packed models use it on unknown audio: with both tests for speech."""
@@ -96,33 +44,22 @@ class FrontEnd:
 
     def of_sound(self, sound: Sound, channel: int = -1) -> Features:
         """Analyse a whole recording."""
-        front_end = replace(self, audio=self.audio.for_sound(sound, channel))
-        return front_end.of_segment(sound, audio.WHOLE)
-
-    def of_segment(self, sound: Sound, segment: Segment) -> Features:
-        return self.of_signal(segment.key, audio.samples(sound, segment, self.mfcc, self.audio))
+        return self.of_signal("", audio.samples(sound, audio.WHOLE, self.mfcc, self.audio.for_sound(sound, channel)))
 
     def of_signal(self, key: str, signal: Iterator[np.ndarray]) -> Features:
-        # The seed comes from the sound, not its name, so a recording has the same features under any key.
-        first = next(signal, np.empty(0, np.float32))
-        seed, pieces = zlib.crc32(first[:8192].data) << 24, itertools.chain([first], signal)
-        if self.vad.detector == "energy" or (detector.suits(self.mfcc) and not self.vad.speech_network):
-            mfcc = compute_mfcc(pieces, self.mfcc, seed)
-            return Features(key, mfcc, detector.decide(mfcc, self.mfcc, self.vad))
-        whole = np.concatenate(list(pieces))
-        mfcc = compute_mfcc([whole], self.mfcc, seed)
-        return Features(key, mfcc, find_speech(whole, mfcc, self.mfcc, self.vad).astype(np.float32))
+        return analyse([self], key, signal)[0]
 
 
-def by_recording(segments: Sequence[Segment]) -> list[list[Segment]]:
-    """Group neighbours that share a recording, which is then opened, or its command run, once for them all."""
-    return [list(run) for _, run in itertools.groupby(segments, key=lambda segment: segment.recording)]
-
-
-def cost(segments: list[Segment]) -> float:
-    """Estimate the work in bytes of audio, without opening it."""
-    recording = segments[0].recording
-    if all(segment.end > 0 for segment in segments):
-        return 16_000 * sum(segment.end - segment.start + 1 for segment in segments)
-    is_file = not recording.offset and os.path.isfile(recording.source)
-    return len(segments) * (16_000 + (os.path.getsize(recording.source) if is_file else 1 << 19))
+def analyse(front_ends: Sequence[FrontEnd], key: str, signal: Iterator[np.ndarray]) -> list[Features]:
+    """Give one signal to front ends of the same rate. It is held whole only if it is needed more than once."""
+    # The seed comes from the sound, not its name, so a recording has the same features under any key.
+    first = next(signal, np.empty(0, np.float32))
+    seed, pieces = zlib.crc32(first[:8192].data) << 24, itertools.chain([first], signal)
+    listener, found = None, []
+    if len(front_ends) > 1 or front_ends[0].listens:
+        listener = Listener(np.concatenate(list(pieces)), front_ends[0].mfcc.sample_frequency)
+    for front_end in front_ends:
+        mfcc = compute_mfcc([listener.signal] if listener else pieces, front_end.mfcc, seed)
+        decide = listener.find_speech if listener and front_end.listens else detector.decide
+        found.append(Features(key, mfcc, decide(mfcc, front_end.mfcc, front_end.vad)))
+    return found

@@ -1,12 +1,14 @@
 """Finding the speech in a signal: by the detector's own analysis, and on request with Silero VAD as well."""
 
 import threading
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from svda.kernels.runs import widen
 from svda.maths import detector
-from svda.maths.detector import DetectorOptions
+from svda.maths.detector import DetectorOptions, Sounds
 from svda.maths.mfcc import MfccOptions, compute_mfcc
 from svda.maths.voicing import without_voice
 
@@ -20,23 +22,37 @@ ANALYSIS = MfccOptions(sample_frequency=RATE, dither=FAINT_DITHER)
 _this_thread = threading.local()
 
 
-def find_speech(signal: np.ndarray, mfcc: np.ndarray, features: MfccOptions, options: DetectorOptions) -> np.ndarray:
-    """Mark the frames of speech among a signal's MFCCs. The signal is in the 16-bit range."""
-    if features.sample_frequency != RATE:
+@dataclass(frozen=True)
+class Listener:
+    signal: np.ndarray  # in the 16-bit range
+    rate: float
+
+    def find_speech(self, mfcc: np.ndarray, features: MfccOptions, options: DetectorOptions) -> np.ndarray:
+        """Return 1 for each frame of speech among the signal's MFCCs, and 0 for the others."""
+        suits = detector.suits(features)
+        analysis, sounds = (features, detector.measure(mfcc, features)) if suits else (ANALYSIS, self._sounds)
+        if not (count := len(sounds.mfcc)):
+            return np.zeros(len(mfcc), np.float32)
+        lively = sounds.lively(options)
+        if options.speech_network and lively.any():
+            chunks = np.pad(self._narrow, (0, -len(self._narrow) % CHUNK)).reshape(-1, CHUNK)
+            at = _nearest(analysis.centres(count), CHUNK / RATE / 2, CHUNK / RATE, len(chunks))
+            lively &= ~without_voice(sounds, lively, _voice_probabilities(chunks, at[lively])[at])
+        at = _nearest(features.centres(len(mfcc)), analysis.centres(1)[0], sounds.shift, count)
+        return sounds.speech(options, lively)[at].astype(np.float32)
+
+    @cached_property
+    def _narrow(self) -> np.ndarray:
+        if self.rate == RATE:
+            return self.signal
         import soxr
 
-        signal = soxr.resample(signal, features.sample_frequency, RATE)
-    analysis, cepstra = (features, mfcc) if detector.suits(features) else (ANALYSIS, compute_mfcc([signal], ANALYSIS))
-    if not len(cepstra):
-        return np.zeros(len(mfcc), bool)
-    sounds = detector.measure(cepstra, analysis)
-    lively = sounds.lively(options)
-    if options.speech_network and lively.any():
-        chunks = np.pad(signal, (0, -len(signal) % CHUNK)).reshape(-1, CHUNK)
-        at = _nearest(analysis.centres(len(cepstra)), CHUNK / RATE / 2, CHUNK / RATE, len(chunks))
-        lively &= ~without_voice(sounds, lively, _voice_probabilities(chunks, at[lively])[at])
-    at = _nearest(features.centres(len(mfcc)), analysis.centres(1)[0], sounds.shift, len(cepstra))
-    return sounds.speech(options, lively)[at]
+        return soxr.resample(self.signal, self.rate, RATE)
+
+    @cached_property
+    def _sounds(self) -> Sounds:
+        """What the detector measures in ordinary features, for front ends whose own show it too little."""
+        return detector.measure(compute_mfcc([self._narrow], ANALYSIS), ANALYSIS)
 
 
 def _nearest(times: np.ndarray, first: float, step: float, count: int) -> np.ndarray:
