@@ -12,6 +12,7 @@ from svda.errors import InputError
 from svda.io import files
 from svda.io.codec import Reader, Writer
 from svda.io.lineage import Lineage, read_notes
+from svda.kernels.products import on_stack
 from svda.maths.gmm import Gmm
 from svda.maths.ivector import Extractor
 from svda.maths.plda import Plda
@@ -48,7 +49,7 @@ def read_ubm(name: str, lineage: Lineage) -> Gmm:
     weights = np.maximum(weights, 1e-30)
     if np.count_nonzero(precisions) == diagonals.size:
         return Gmm(weights, scaled / diagonals, 1 / diagonals)
-    covariances = np.linalg.inv(precisions)
+    covariances = on_stack(np.linalg.inv, precisions)
     return Gmm(weights, np.einsum("cij,cj->ci", covariances, scaled), covariances)
 
 
@@ -245,9 +246,11 @@ def _precisions(reader: Reader, count: int, size: int) -> np.ndarray:
     rows, columns = np.tril_indices(size)
     places = np.empty((size, size), int)
     places[rows, columns] = places[columns, rows] = np.arange(len(rows))
-    precisions = np.array([_array(reader, len(rows))[places] for _ in range(count)])
+    precisions = np.empty((count, size, size))
+    for precision in precisions:
+        precision[:] = _array(reader, len(rows))[places]
     try:
-        np.linalg.cholesky(precisions)
+        on_stack(lambda part: np.linalg.cholesky(part)[:, 0, 0].copy(), precisions)
     except np.linalg.LinAlgError:
         reader.fail("has a covariance that is not positive definite")
     return precisions

@@ -10,11 +10,10 @@ def length(size: int) -> int:
     return size * (size + 1) // 2
 
 
-def grams(stack: np.ndarray) -> np.ndarray:
-    """Return stack[c]' @ stack[c] for every c."""
-    out = np.empty((len(stack), length(stack.shape[2])), np.float32)
-    cores.each(lambda c: _pack(blas.gram(stack[c]), out[c]), len(stack))
-    return out
+def gram_into(out: np.ndarray, rows: np.ndarray) -> None:
+    """Set one packed matrix to rows' @ rows."""
+    _check(out[None], rows[:1])
+    _pack(blas.gram(rows), out)
 
 
 def solve(matrices: np.ndarray, rows: np.ndarray, ridge: float | np.ndarray) -> np.ndarray:

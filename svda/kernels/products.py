@@ -1,5 +1,7 @@
 """Large float32 matrix products, on all threads."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from svda.kernels import blas, cores
@@ -28,6 +30,11 @@ def add_product(out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
         cores.each(lambda i: blas.add_product(out[parts[i]], left[parts[i]], right), len(parts), step=1)
     else:
         cores.each(lambda i: blas.add_product(out[:, parts[i]], left, right[:, parts[i]]), len(parts), step=1)
+
+
+def on_stack(function: Callable[[np.ndarray], np.ndarray], stack: np.ndarray) -> np.ndarray:
+    """Apply one of numpy's functions for stacks of matrices, on all threads."""
+    return np.concatenate(list(cores.imap(lambda part: function(stack[part]), cores.slices(len(stack), 64))))
 
 
 def multiply_each(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from svda.kernels.posteriors import normalise, score_in_full
+from svda.kernels.products import on_stack
 from svda.kernels.selection import GROUP, LANES, NEVER, Groups, neighbours_together, select, select_in_groups
 from svda.options import Options, option
 
@@ -101,9 +102,9 @@ class Gmm:
     @cached_property
     def full_terms(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The means, the matrices that whiten a centred row, and the log peaks."""
-        lower = np.linalg.cholesky(self.covariances)
+        lower = on_stack(np.linalg.cholesky, self.covariances)
         peaks = self.log_peaks(2 * np.log(np.diagonal(lower, axis1=1, axis2=2)).sum(axis=1))
-        whiteners = np.ascontiguousarray(np.linalg.inv(lower).mT, np.float32)
+        whiteners = on_stack(lambda part: np.ascontiguousarray(np.linalg.inv(part).mT, np.float32), lower)
         return self.means.astype(np.float32), whiteners, peaks.astype(np.float32)
 
 

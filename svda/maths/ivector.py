@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svda.kernels import packed, products
+from svda.kernels import cores, packed, products
 from svda.kernels.sums import centre_into, of_used_gaussians
 
 BATCH = 512  # utterances per matrix product
@@ -47,9 +47,17 @@ class Extractor:
     @cached_property
     def _tables(self) -> tuple[np.ndarray, np.ndarray]:
         """inv(Sigma) T as (C F, R), and each Gaussian's packed T' inv(Sigma) T."""
-        roots = np.linalg.cholesky(self.precisions).astype(np.float32)
-        white = products.multiply_each(roots.mT, self.loadings)
-        return products.multiply_each(roots, white).reshape(-1, white.shape[2]), packed.grams(white)
+        count, _, dim = self.loadings.shape
+        weighted, grams = np.empty_like(self.loadings), np.empty((count, packed.length(dim)), np.float32)
+
+        def fill(c: int) -> None:
+            root = np.linalg.cholesky(self.precisions[c]).astype(np.float32)
+            white = root.T @ self.loadings[c]
+            np.matmul(root, white, out=weighted[c])
+            packed.gram_into(grams[c], white)
+
+        cores.each(fill, count)
+        return weighted.reshape(-1, dim), grams
 
 
 def ivectors(extractor: Extractor, utterances: Sequence[Statistics]) -> np.ndarray:
