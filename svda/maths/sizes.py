@@ -5,9 +5,14 @@ import math
 HOUR = 360_000  # frames
 
 
-def gaussians(frames: int) -> int:
-    """The power of two nearest to 16 for each hour of speech, from 8 up to the paper's 2048."""
-    fitting = 2 ** min(max(round(math.log2(16 * frames / HOUR)), 3), 11)
+def gaussians(frames: int, few_cepstra: bool) -> int:
+    """The power of two nearest to 16 for each hour of speech, from 8 up to the paper's 2048.
+
+    Gaussians that see few cepstra cannot learn the training speakers by heart, so little speech bears more of them.
+    """
+    hours = frames / HOUR
+    wanted = max(16 * hours, 64 * math.sqrt(hours) if few_cepstra else 0)
+    fitting = 2 ** min(max(round(math.log2(wanted)), 3), 11)
     return max(1, min(fitting, frames // 500))
 
 

@@ -59,7 +59,7 @@ def _train(
     utterances: Sequence[Utterance], speech: Speech, columns: np.ndarray, options: UbmOptions, jobs: Jobs
 ) -> tuple[Gmm, list[float]]:
     size, total = len(columns), sum(u.speech for u in utterances)
-    count = options.num_gauss or chosen("num_gauss", sizes.gaussians(total), total)
+    count = options.num_gauss or chosen("num_gauss", sizes.gaussians(total, size < speech.size), total)
     kind = chosen("covariance", sizes.covariance(total), total) if options.covariance == "auto" else options.covariance
     if total < FEWEST * count:
         raise InputError(
