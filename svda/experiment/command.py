@@ -47,7 +47,7 @@ def expand(exp: Experiment, call: Sequence[str]) -> Command:
     rest = []
     for word in words:
         if word == "--jobs":
-            jobs = _job_options(exp)
+            jobs = job_options(exp)
         elif word.startswith("--conf="):
             for name in word.removeprefix("--conf=").split(","):
                 from_confs |= _conf_options(exp, name)
@@ -73,7 +73,7 @@ def _conf_options(exp: Experiment, name: str) -> dict[str, Setting]:
     return exp.settings.options(name)
 
 
-def _job_options(exp: Experiment) -> dict[str, Setting]:
+def job_options(exp: Experiment) -> dict[str, Setting]:
     run = exp.settings.run
     typed = {name: Setting(str(value), "") for name, value in (("nj", run.nj), ("cmd", run.cmd)) if value}
     return exp.settings.options("cluster") | typed

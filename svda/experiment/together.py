@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from svda import cli
 from svda.experiment import tools
-from svda.experiment.command import Command, expand
+from svda.experiment.command import Command, expand, job_options
 from svda.experiment.freshness import Stamps
 from svda.experiment.layout import Experiment
 from svda.experiment.step import Step
@@ -33,14 +33,14 @@ class Due(NamedTuple):
 
 
 def refresh_features(exp: Experiment, step: Step, name: str, call: Sequence[str]) -> None:
-    alike = defaultdict(list)
+    alike, jobs = defaultdict(list), job_options(exp)  # a part has only its share of the cores
     for part in exp.parts():
         command, stamps = expand(part, call), Stamps(part)
         stamp = stamps.read(name)
         if part.trains_ivectors() and (
             not stamp or stamps.why_stale(name, stamp, command) or stamps.is_repeated(stamp)
         ):
-            values = cli.build_options(tools.main_of(command), command.options | command.jobs, command.arguments)
+            values = cli.build_options(tools.main_of(command), command.options | jobs, command.arguments)
             alike[values["audio"], values["mfcc"].sample_frequency].append(Due(part, command, values))
         stamps.close()
     for group in alike.values():

@@ -55,11 +55,8 @@ def analyse(front_ends: Sequence[FrontEnd], key: str, signal: Iterator[np.ndarra
     # The seed comes from the sound, not its name, so a recording has the same features under any key.
     first = next(signal, np.empty(0, np.float32))
     seed, pieces = zlib.crc32(first[:8192].data) << 24, itertools.chain([first], signal)
-    listener, found = None, []
-    if len(front_ends) > 1 or front_ends[0].listens:
-        listener = Listener(np.concatenate(list(pieces)), front_ends[0].mfcc.sample_frequency)
-    for front_end in front_ends:
-        mfcc = compute_mfcc([listener.signal] if listener else pieces, front_end.mfcc, seed)
-        decide = listener.find_speech if listener and front_end.listens else detector.decide
-        found.append(Features(key, mfcc, decide(mfcc, front_end.mfcc, front_end.vad)))
-    return found
+    if len(front_ends) == 1 and not (only := front_ends[0]).listens:
+        mfcc = compute_mfcc(pieces, only.mfcc, seed)
+        return [Features(key, mfcc, detector.decide(mfcc, only.mfcc, only.vad))]
+    listener = Listener(np.concatenate(list(pieces)), front_ends[0].mfcc.sample_frequency, seed)
+    return [Features(key, listener.mfcc(one.mfcc), listener.find_speech(one.mfcc, one.vad)) for one in front_ends]

@@ -1,7 +1,7 @@
 """Finding the speech in a signal: by the detector's own analysis, and on request with Silero VAD as well."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from svda.kernels.runs import widen
 from svda.maths import detector
 from svda.maths.detector import DetectorOptions, Sounds
-from svda.maths.mfcc import MfccOptions, compute_mfcc
+from svda.maths.mfcc import MfccOptions, compute_mfcc, compute_vad
 from svda.maths.voicing import without_voice
 
 RATE = 8000
@@ -24,15 +24,30 @@ _this_thread = threading.local()
 
 @dataclass(frozen=True)
 class Listener:
+    """One signal, and each analysis of it that some front end has asked for."""
+
     signal: np.ndarray  # in the 16-bit range
     rate: float
+    seed: int  # of the dither
+    _mfccs: dict[MfccOptions, np.ndarray] = field(default_factory=dict)
+    _sounds: dict[MfccOptions, Sounds] = field(default_factory=dict)
 
-    def find_speech(self, mfcc: np.ndarray, features: MfccOptions, options: DetectorOptions) -> np.ndarray:
+    def mfcc(self, features: MfccOptions) -> np.ndarray:
+        if features not in self._mfccs:
+            signal = self._narrow if features.sample_frequency == RATE else self.signal
+            self._mfccs[features] = compute_mfcc([signal], features, self.seed)
+        return self._mfccs[features]
+
+    def find_speech(self, features: MfccOptions, options: DetectorOptions) -> np.ndarray:
         """Return 1 for each frame of speech among the signal's MFCCs, and 0 for the others."""
-        suits = detector.suits(features)
-        analysis, sounds = (features, detector.measure(mfcc, features)) if suits else (ANALYSIS, self._sounds)
-        if not (count := len(sounds.mfcc)):
+        mfcc, analysis = self.mfcc(features), features if detector.suits(features) else ANALYSIS
+        if options.detector == "energy":
+            return compute_vad(mfcc, options)
+        if not (count := len(self.mfcc(analysis))):
             return np.zeros(len(mfcc), np.float32)
+        if analysis not in self._sounds:
+            self._sounds[analysis] = detector.measure(self.mfcc(analysis), analysis)
+        sounds = self._sounds[analysis]
         lively = sounds.lively(options)
         if options.speech_network and lively.any():
             chunks = np.pad(self._narrow, (0, -len(self._narrow) % CHUNK)).reshape(-1, CHUNK)
@@ -48,11 +63,6 @@ class Listener:
         import soxr
 
         return soxr.resample(self.signal, self.rate, RATE)
-
-    @cached_property
-    def _sounds(self) -> Sounds:
-        """What the detector measures in ordinary features, for front ends whose own show it too little."""
-        return detector.measure(compute_mfcc([self._narrow], ANALYSIS), ANALYSIS)
 
 
 def _nearest(times: np.ndarray, first: float, step: float, count: int) -> np.ndarray:
