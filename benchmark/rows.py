@@ -65,7 +65,7 @@ class Bench:
         whole = in_turn(mfcc, ubm, align, training, extraction, *rest, self.kaldi("back_end", "small", kept))
         (conf := self.work / "conf").mkdir(exist_ok=True)
         for name, lines in {
-            "ubm": f"--num-gauss={size}\n--covariance=full",
+            "ubm": f"--num-gauss={size}\n--covariance=full\n--align-ceps=0\n--delta-window=3",
             "align": "--posterior-scale=1",
             "tv": f"--ivector-dim={dim}",
             "lda": f"--dim={kept}",
@@ -84,8 +84,9 @@ class Bench:
             )
             yield Row(f"The whole recipe, {name}", whole, ours, note="EER {} and {:.2f}".format(*eers))
 
+        yield Row("compute-mfcc with VAD, test set", rest[0], self.features("test", self.data / "test/wav.scp")[0])
         ours, speech, frames = self.features("train", self.data / "train/wav.scp")
-        yield Row("compute-mfcc with VAD", mfcc, ours)
+        yield Row("compute-mfcc with VAD, training set", mfcc, ours)
         model, post, extractor = self.work / "ubm", f"ark:{self.work}/post", self.work / "ie"
         yield Row(
             f"train-ubm, {size}",

@@ -17,6 +17,7 @@ from svda.maths.moments import moments
 
 C, F, R = 4, 3, 3
 PRUNING = f"--config={ROOT}/conf/align.conf"
+RECIPES_UBM = f"--config={ROOT}/conf/ubm.conf"
 RAW = ("--delta-order=0", "--cmn-window=0")
 
 
@@ -84,7 +85,7 @@ def test_the_likelihood_never_falls_on_speech(finished):
 def test_order_and_threads_do_not_change_the_result(finished, training):
     lines = Path(training[0][4:]).read_text().splitlines(keepends=True)
     feats = f"scp:{write('backwards.scp', ''.join(reversed(lines)))}"
-    tool("train-ubm", "--nj=1", *TINY["ubm"].split(), feats, training[1], "u")
+    tool("train-ubm", "--nj=1", RECIPES_UBM, *TINY["ubm"].split(), feats, training[1], "u")
     tool("train-tv", "--nj=1", "--ivector-dim=21", "--num-iters=3", PRUNING, "u", feats, training[1], "ie")
     tool("extract-ivectors", "--nj=1", PRUNING, "u", "ie", feats, training[1], "ark:ivectors")
     ours, theirs = stacked("ark:ivectors"), stacked(f"scp:{finished}/ivectors/train.scp")
@@ -108,7 +109,7 @@ def test_a_cut_keeps_the_first_frames_of_speech(finished, training):
 
 def test_things_that_do_not_belong_together_are_refused(finished, training):
     ubm, extractor = finished / "ubm/final.ubm", finished / "extractor/final.ie"
-    tool("train-ubm", "--num-gauss=16", "--num-iters-init=1", *training, "same-size.ubm")
+    tool("train-ubm", RECIPES_UBM, "--num-gauss=16", "--num-iters-init=1", *training, "same-size.ubm")
     with refused("come from different UBMs"):
         tool("extract-ivectors", "same-size.ubm", extractor, *training, "ark:out")
     with refused("--cmn-window is 300 for one and 100 for the other"):

@@ -1,4 +1,5 @@
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -72,3 +73,16 @@ def test_a_large_recordings_segments_are_spread_over_the_threads(monkeypatch):
     tool("compute-mfcc", "--nj=2", "--segments=segments", "scp:wav.scp", "ark:spread")
     assert [len(part) for part in spread] == [10]
     np.testing.assert_equal(*(list(read_ark(f"ark:{name}", 2).items()) for name in ("whole", "spread")))
+
+
+def test_compressed_features_are_half_the_size_and_keep_the_speech():
+    write("wav.scp", f"a {write_audio('a.wav', speech(seconds=4))}\nempty {write_audio('b.wav', speech()[:9])}\n")
+    for name, spec in (("plain", "ark"), ("small", "ark"), ("text", "ark,t")):
+        tool(
+            "compute-mfcc", f"--compress={name != 'plain'}".lower(), "scp:wav.scp", f"{spec}:{name}", f"ark:{name}.vad"
+        )
+        assert Path(f"{name}.vad").read_bytes() == Path("plain.vad").read_bytes()
+        found, plain = read_ark(f"ark:{name}", 2), read_ark("ark:plain", 2)
+        np.testing.assert_allclose(found["a"], plain["a"], atol=np.ptp(plain["a"]) / 65535)
+        assert not found["empty"].size
+    assert Path("small").stat().st_size < 0.51 * Path("plain").stat().st_size

@@ -99,11 +99,28 @@ def test_ivectors_from_our_model_and_posteriors(finished, training):
                 key, *("[ " + " ".join(f"{c:.0f} {p:.9g}" for _, c, p in frame) + " ]" for frame in frames), file=post
             )
     frames = (
-        f"add-deltas --delta-window=3 {training[0]} ark:- | select-voiced-frames ark:- {training[1]} ark:- |"
+        f"add-deltas --delta-window=2 {training[0]} ark:- | select-voiced-frames ark:- {training[1]} ark:- |"
         " apply-cmvn-sliding --center=true --cmn-window=300 ark:- ark:- |"
     )  # the order after the speech detector
     shell(f"ivector-extract {finished}/extractor/final.ie 'ark:{frames}' ark:post.txt ark,t:k.ark")
     np.testing.assert_allclose(stacked(f"scp:{finished}/ivectors/train.scp"), stacked("ark:k.ark"), atol=1e-3)
+
+
+def test_kaldi_aligns_alike_with_a_ubm_of_few_cepstra(training):
+    tool("train-ubm", "--num-gauss=8", "--covariance=diag", "--align-ceps=4", "--cmn-frames=all", *training, "ubm")
+    tool("align-frames", "--min-post=0", "ubm", *training, "ark:ours")
+    ubm = models.read_ubm("ubm", Lineage())
+    fields = {"WEIGHTS": [ubm.weights], "MEANS_INVVARS": ubm.means / ubm.variances, "INV_VARS": 1 / ubm.variances}
+    texts = {name: "\n".join(" ".join(map(str, row)) for row in rows) for name, rows in fields.items()}
+    write("dubm", " ".join(["<DiagGMM>", *(f"<{name}> [ {text} ]" for name, text in texts.items()), "</DiagGMM>"]))
+    shell(f"gmm-global-get-post --n=8 --min-post=0 dubm 'ark:{kaldi_frames(*training)}' ark,t:theirs")
+    key, *frames = Path("theirs").read_text().splitlines()[0].replace("]", "").split("[")
+    ours, theirs = np.zeros((2, len(frames), 8))
+    for frame, gaussian, posterior in read_ark("ark:ours", 2)[key.strip()]:
+        ours[int(frame), int(gaussian)] = posterior
+    for row, pairs in zip(theirs, map(str.split, frames)):
+        row[list(map(int, pairs[::2]))] = pairs[1::2]
+    np.testing.assert_allclose(ours, theirs, atol=2e-3)
 
 
 @pytest.mark.parametrize("binary", ["true", "false"])
@@ -280,6 +297,12 @@ def test_compressed_matrices(method):
     assert list(ours) == list(theirs)
     for key in ours:
         np.testing.assert_allclose(ours[key], theirs[key], atol=1e-4)
+
+
+def test_kaldi_reads_our_compressed_features():
+    mfcc_of(write_audio("a.wav", speech()), "--compress=true")
+    shell("copy-feats ark:one.ark ark:k.ark")
+    np.testing.assert_allclose(stacked("ark:one.ark", 2), stacked("ark:k.ark", 2), atol=1e-4)
 
 
 def test_eer_of_labelled_scores(capsys):

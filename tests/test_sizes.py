@@ -2,7 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import stacked, tool, write_ark
+from support import read_ark, stacked, tool, write_ark
 
 from svda.io import models
 from svda.io.lineage import Lineage
@@ -22,11 +22,12 @@ def scale_of(extractor):
 
 def test_the_rule_grows_into_the_papers_system():
     def rule(frames):
-        return sizes.gaussians(frames), sizes.ivector_dim(frames, 57_273, 10**6), sizes.posterior_scale(frames)
+        ceps, dim = min(sizes.align_ceps(frames, 20, 3700), 20), sizes.ivector_dim(frames, 57_273, 10**6)
+        return ceps, sizes.gaussians(frames, ceps < 20), dim, sizes.posterior_scale(frames)
 
     steps = np.diff([rule(int(frames)) for frames in np.geomspace(1, 1e11, 200)], axis=0)
     assert steps.min() >= 0
-    assert rule(4800 * sizes.HOUR) == (2048, 600, 1) and sizes.covariance(4800 * sizes.HOUR) == "full"
+    assert rule(4800 * sizes.HOUR) == (20, 2048, 600, 1) and sizes.covariance(4800 * sizes.HOUR) == "full"
 
 
 @pytest.mark.parametrize(("utterances", "frames"), [(1, 30), (3, 20), (40, 100), (2, 20_000)])
@@ -58,3 +59,12 @@ def test_a_ubm_without_a_record_has_kaldis_scale():
     Path("ubm.json").unlink()
     tool("train-tv", "ubm", *speech, "kaldis")
     assert (scale_of("ours"), scale_of("kaldis")) == (0.2, 1)
+
+
+def test_only_features_known_to_be_cepstra_align_by_their_first_columns(training):
+    def aligning(*speech):
+        tool("train-ubm", "--num-gauss=4", "--align-ceps=auto", *speech, "ubm")
+        return np.flatnonzero(~models.read_ubm("ubm", Lineage()).common_columns).tolist()
+
+    assert aligning(*training) == [*range(5), *range(20, 25), *range(40, 45)]
+    assert aligning(write_ark("ark:unknown", read_ark(training[0], 2)), training[1]) == list(range(60))

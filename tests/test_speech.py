@@ -16,6 +16,7 @@ from support import ROOT, read_ark, recipe, refused, speech, stacked, tool, writ
 from svda.api import Model
 from svda.io.audio import AudioOptions
 from svda.io.sound import Sound
+from svda.kernels import runs
 from svda.maths import detector
 from svda.maths.detector import DetectorOptions
 from svda.maths.frames import FrameOptions, speech_frames
@@ -200,3 +201,20 @@ def test_real_barks_and_cries_are_not_speech_but_noisy_speech_is(shared):
         voice = read(path)
         noisy = voice + sound("noise", len(voice) / 8000 + 1, level=0.316 * voice.std())[: len(voice)]
         assert min(analyse(pcm(samples), network=True).vad.mean() for samples in (voice, noisy)) > 0.25
+
+
+@pytest.mark.parametrize("length", [1, 2, 7, 60])
+def test_the_loops_over_time_follow_their_definitions(length):
+    random = np.random.default_rng(length)
+    (marks, seeds), rows = random.random((2, length)) < 0.6, random.standard_normal((length, 3)).astype(np.float32)
+    for size in (0, 1, 4, 9):
+        assert runs.widen(marks, size).tolist() == [marks[max(0, t - size) : t + size + 1].any() for t in range(length)]
+        labels, _ = scipy.ndimage.label(marks)
+        enough = [label > 0 and seeds[labels == label].sum() >= size for label in labels]
+        assert runs.runs_with(marks, seeds, size).tolist() == enough
+        means = scipy.ndimage.uniform_filter1d(rows, 2 * size + 1, axis=0, mode="nearest")
+        np.testing.assert_allclose(runs.smoothed(rows, size), means, atol=1e-5)
+        span = min(size + 1, length)
+        lowest = np.lib.stride_tricks.sliding_window_view(rows, span, axis=0).min(axis=2)
+        held = [lowest[max(0, t - span + 1) : t + 1].max(axis=0) for t in range(length)]
+        np.testing.assert_array_equal(runs.opening(rows, span), held)

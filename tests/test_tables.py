@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from support import command, read_ark, refused, run, shell, tool, write, write_ark
 
+from svda import fingerprints
 from svda.errors import InputError
-from svda.io import models, text
+from svda.io import files, models, text
 from svda.io.lineage import Lineage
 from svda.maths.gmm import Gmm
 from svda.maths.ivector import Extractor
@@ -192,3 +193,9 @@ def test_a_damaged_file_gives_finite_values_or_a_clear_error_in_little_memory(na
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert errors > 100 and peak < 20e6
+
+
+@pytest.mark.parametrize("form", ["ark", "ark,t"])
+def test_the_digest_taken_in_writing_is_that_of_the_file(form):
+    write_ark(f"{form}:table", {"a": np.ones((3, 2)), "b": np.arange(5)})
+    assert files.digests[str(Path("table").absolute())] == fingerprints.by_content("table")

@@ -158,3 +158,17 @@ def test_the_search_in_two_levels_is_exact_within_its_groups(count):
     np.testing.assert_allclose(np.sort(scores), best, atol=1e-3)
     np.testing.assert_allclose(np.take_along_axis(densities, chosen, 1), scores, atol=1e-3)
     assert np.mean((chosen == densities.argmax(axis=1)[:, None]).any(axis=1)) > 0.97
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_columns_common_to_all_gaussians_have_no_say(full):
+    random, columns = np.random.default_rng(0), np.array([0, 1, 4])
+    roots = random.standard_normal((6, 3, 5))
+    covariances = roots @ roots.mT if full else np.square(roots).sum(axis=2)
+    narrow = Gmm(np.full(6, 1 / 6), random.standard_normal((6, 3)), covariances)
+    wide = narrow.widened(columns, Gmm(np.ones(1), random.standard_normal((1, 7)), random.uniform(1, 2, (1, 7))))
+    assert np.flatnonzero(~wide.common_columns).tolist() == [0, 1, 4] and not narrow.common_columns.any()
+    np.testing.assert_array_equal(wide.narrowed(columns).covariances, covariances)
+    frames, options = random.standard_normal((50, 7)).astype(np.float32), AlignOptions(min_post=0.01)
+    found = [align(gmm, part, options)[0] for gmm, part in ((wide, frames), (narrow, frames[:, columns].copy()))]
+    np.testing.assert_allclose(*(rows[np.lexsort(rows.T[1::-1])] for rows in found), atol=1e-4)

@@ -36,6 +36,7 @@ extract-embeddings --detector=speech net.onnx scp:wav.scp ark:out.ark ark:second
 extract-embeddings --family=wespeaker --max-speech=0.5 net.onnx scp:wav.scp ark:out.ark
 train-ubm --num-gauss=4 --covariance=full --schedule=plain --cmn-frames=all {FRAMES} out.ubm
 train-ubm --num-gauss=auto --covariance=auto --subsample=1 --max-frames-per-gauss=20000 --cmn-frames=speech {MANY} out.ubm
+train-ubm --num-gauss=4 --covariance=full --align-ceps=2 --cmn-frames=all {FRAMES} out.ubm
 align-frames --num-gselect=3 --min-post=0.025 --posterior-scale=1 ubm {FRAMES} ark:out.post
 train-tv --ivector-dim=3 --num-iters=3 --schedule=plain --posterior-scale=1 ubm {FRAMES} out.ie
 train-tv --ivector-dim=auto --num-iters=3 --posterior-scale=0.6 ubm {MANY} out.ie ark:out.ivectors

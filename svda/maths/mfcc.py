@@ -150,19 +150,21 @@ def _cepstra(samples: np.ndarray, start: int, count: int, seed: int, options: Mf
     frames, energy = np.empty((count, options.padded), np.float32), np.empty(count, np.float32)
     shaping = (options.remove_dc_offset, np.float32(options.preemphasis_coefficient), options.raw_energy)
     _cut_frames(samples, start, options.shift, window, noise, seed, shaping, frames, energy)
-    energies = _energies(scipy.fft.rfft(frames).view(np.float32), bank, energy, options.energy_floor)
-    return np.log(energies, out=energies) @ cosines
+    parts = scipy.fft.rfft(frames).view(np.float32)
+    mel = np.square(parts, out=parts) @ bank
+    cepstra = np.log(np.maximum(mel, FLOOR, out=mel), out=mel) @ cosines
+    if options.use_energy:
+        cepstra[:, 0] = np.log(np.maximum(energy, max(float(FLOOR), options.energy_floor)))
+    return cepstra
 
 
 @functools.cache
 def _tables(options: MfccOptions) -> tuple[np.ndarray, ...]:
     hann = np.hanning(options.length)
     window = {"povey": hann**0.85, "hanning": hann, "hamming": np.hamming(len(hann)), "rectangular": np.ones_like(hann)}
-    # The frame's own energy travels as one more band, which can take C0's place.
-    filters, cosines = mel_filters(options).T, np.pad(_cosines(options), ((0, 1), (0, 0)))
-    bank = np.pad(filters[: np.flatnonzero(filters.any(axis=1))[-1] + 1], ((0, 0), (0, 1)))
-    if options.use_energy:
-        cosines[:, 0] = np.arange(len(cosines)) == options.num_mel_bins
+    cosines = _cosines(options)
+    # Each row twice, so that one product adds the squared real and imaginary parts as well.
+    bank = np.repeat(mel_filters(options).T, 2, axis=0)
     noise = options.dither * np.random.default_rng(0).standard_normal(NOISE + options.length)
     return tuple(np.ascontiguousarray(t, np.float32) for t in (window[options.window_type], bank, cosines, noise))
 
@@ -258,16 +260,3 @@ def _cut_frames(
             for i in range(length):
                 power += out[i] * out[i]
         energy[t] = power
-
-
-@compiled
-def _energies(spectra: np.ndarray, bank: np.ndarray, energy: np.ndarray, energy_floor: float) -> np.ndarray:
-    """Return the mel energies and then the frame's own, floored. A spectrum's real and imaginary parts alternate."""
-    powers = np.empty((len(spectra), len(bank)), np.float32)
-    for t in range(len(spectra)):
-        parts, row = spectra[t], powers[t]
-        for i in range(len(row)):
-            row[i] = parts[2 * i] ** 2 + parts[2 * i + 1] ** 2
-    energies = np.dot(powers, bank)
-    energies[:, -1] = np.maximum(energy, energy_floor)
-    return np.maximum(energies, FLOOR)
