@@ -112,7 +112,7 @@ def test_kaldi_aligns_alike_with_a_ubm_of_few_cepstra(training):
     ubm = models.read_ubm("ubm", Lineage())
     fields = {"WEIGHTS": [ubm.weights], "MEANS_INVVARS": ubm.means / ubm.variances, "INV_VARS": 1 / ubm.variances}
     texts = {name: "\n".join(" ".join(map(str, row)) for row in rows) for name, rows in fields.items()}
-    write("dubm", " ".join(["<DiagGMM>", *(f"<{name}> [ {text} ]" for name, text in texts.items()), "</DiagGMM>"]))
+    write("dubm", " ".join(["<DiagGMM>", *(f"<{name}> [ {text} ]" for name, text in texts.items()), "</DiagGMM>\n"]))
     shell(f"gmm-global-get-post --n=8 --min-post=0 dubm 'ark:{kaldi_frames(*training)}' ark,t:theirs")
     key, *frames = Path("theirs").read_text().splitlines()[0].replace("]", "").split("[")
     ours, theirs = np.zeros((2, len(frames), 8))
