@@ -36,11 +36,11 @@ def test_a_change_to_one_part_leaves_the_others_features(data):
     for name, ceps in zip("abc", (10, 12, 14)):
         write_conf(f"mine/{name}", mfcc=f"--num-ceps={ceps}")
 
-    def written():
-        recipe("--data", data, "--conf=./mine", "--stop-stage=1")
+    def written(said=""):
+        assert said in recipe("--data", data, "--conf=./mine", "--stop-stage=1").stderr
         return np.array([Path(f"exp/parts/{name}/features/train.feats.ark").stat().st_mtime_ns for name in "abc"])
 
     first = written()
     write_conf("mine/b", mfcc="--num-ceps=13")
     write_conf("mine/c", mfcc="--num-ceps=15")
-    assert (written() != first).tolist() == [False, True, True]
+    assert (written("again, as --num-ceps") != first).tolist() == [False, True, True]

@@ -108,7 +108,7 @@ def test_ivectors_from_our_model_and_posteriors(finished, training):
 
 def test_kaldi_aligns_alike_with_a_ubm_of_few_cepstra(training):
     tool("train-ubm", "--num-gauss=8", "--covariance=diag", "--align-ceps=4", "--cmn-frames=all", *training, "ubm")
-    tool("align-frames", "--min-post=0", "ubm", *training, "ark:ours")
+    tool("align-frames", "--min-post=0", "--posterior-scale=1", "ubm", *training, "ark:ours")
     ubm = models.read_ubm("ubm", Lineage())
     fields = {"WEIGHTS": [ubm.weights], "MEANS_INVVARS": ubm.means / ubm.variances, "INV_VARS": 1 / ubm.variances}
     texts = {name: "\n".join(" ".join(map(str, row)) for row in rows) for name, rows in fields.items()}

@@ -30,6 +30,7 @@ fetch-network net.onnx out.onnx
 compute-mfcc --detector=energy --dither=1 scp:wav.scp ark:out.ark ark:vad.ark
 compute-mfcc --detector=speech --dither=0.1 --trim-zeros=true scp:wav.scp ark:out.ark ark:vad.ark
 compute-mfcc --detector=speech --speech-network=true --mel-bank=librosa scp:wav.scp ark:out.ark ark:vad.ark
+compute-mfcc --detector=speech --frame-length=40 --frame-shift=20 scp:wav.scp ark:out.ark ark:vad.ark
 compute-vad --detector=energy ark:cepstra ark:out.ark
 compute-vad --detector=speech ark:cepstra ark:out.ark
 extract-embeddings --detector=speech net.onnx scp:wav.scp ark:out.ark ark:seconds.ark

@@ -52,7 +52,7 @@ def _part(exp: Experiment, name: str) -> Experiment:
         for path in (overlay, os.path.join(overlay, name))
         if (confs.BASE / path).is_dir()
     ]
-    resolved, kept = resolve.read_confs(overlays, resolve.kept_defaults(settings.load(folder)) if outer.kept else {})
+    resolved, kept = resolve.read_confs(overlays, {} if outer.renewed else resolve.kept_defaults(settings.load(folder)))
     threads, together = outer.run.nj, at_once(exp)
     if together > 1 and not outer.run.cmd:
         threads = math.ceil((threads or cores.available()) / together)

@@ -41,8 +41,8 @@ def from_command_line(arguments: Sequence[str]) -> Settings:
     overlays = [confs.find_overlay(name) for name in named if name != "default"]
     if earlier and not named:
         overlays = [_remembered_overlay(overlay, earlier, exp) for overlay in earlier.overlays]
-    kept = {} if "default" in named else kept_defaults(earlier)
-    resolved, kept = read_confs(overlays, kept)
+    renewed = "default" in named
+    resolved, kept = read_confs(overlays, {} if renewed else kept_defaults(earlier))
     keeping = [f"--conf {overlay}" for overlay in overlays if not named] + ["first defaults"] * bool(kept)
     if keeping:
         log.info("keeping this experiment's %s; --conf default takes today's defaults instead", " and ".join(keeping))
@@ -79,7 +79,7 @@ def from_command_line(arguments: Sequence[str]) -> Settings:
     conf.refuse_unknown(cluster, [field.name for field in dataclasses.fields(JobOptions)])
     systems, chosen = all_systems(run.plugins), _chosen(run)
     confs.warn_of_unused(overlays, [name for system in systems.values() for name in system.confs])
-    return Settings(run, exp, overlays, resolved, systems, chosen, chosen, typed, kept)
+    return Settings(run, exp, overlays, resolved, systems, chosen, chosen, typed, kept, renewed)
 
 
 def kept_defaults(earlier: Settings | None) -> dict[str, dict[str, Override]]:

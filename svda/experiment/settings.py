@@ -32,6 +32,7 @@ class Settings:
     listed: list[str]  # those in its results: also any from earlier runs that are still fresh
     typed: dict[str, Override] = field(default_factory=dict)  # the options of run.sh that --stage goes on with
     kept: dict[str, dict[str, Override]] = field(default_factory=dict)  # the defaults of the release that made it
+    renewed: bool = False  # by --conf default, so that its parts drop their kept defaults too
     format: int = FORMAT
 
     def options(self, *confs: str) -> dict[str, Setting]:

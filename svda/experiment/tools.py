@@ -21,11 +21,15 @@ def main_of(command: Command) -> Callable[..., None]:
     return runpy.run_path(str(RECIPE / command.tool))["main"]
 
 
+def log_commands(exp: Experiment, step: Step, commands: Sequence[Command]) -> None:
+    with exp.log(step.name).open("a", encoding="utf-8", errors="replace") as log:
+        print(f"# {time.ctime()}", *(f"# {shlex.join(command.words)}" for command in commands), sep="\n", file=log)
+
+
 @contextlib.contextmanager
 def running(exp: Experiment, step: Step, commands: Sequence[Command]) -> Iterator[None]:
     """Log some commands of one tool, and note the files that they read and write."""
-    with exp.log(step.name).open("a", encoding="utf-8", errors="replace") as log:
-        print(f"# {time.ctime()}", *(f"# {shlex.join(command.words)}" for command in commands), sep="\n", file=log)
+    log_commands(exp, step, commands)
     speak_as(Path(commands[0].tool).name)
     log_to(exp.log(step.name))
     files.inputs.clear()  # the tables that say which paths to use are not the tool's inputs

@@ -116,17 +116,21 @@ class Reader:
         return struct.unpack("<f" if (width, form) == (4, "<d") else form, self.take(width))[0]
 
     def _compressed(self, start: int, head: bytes, skip: bool) -> np.ndarray:
-        from kaldiio.matio import read_matrix_or_vector
-
         if head != b"CM " and head + self.take(1) not in (b"CM2 ", b"CM3 "):
             self.fail("is not a Kaldi vector or matrix")
-        rows, columns = struct.unpack("<8x2i", self.take(16))
+        least, span, rows, columns = struct.unpack("<2f2i", self.take(16))
         if min(rows, columns) < 0:
             self.fail("gives a negative size")
+        if head == b"CM2" and rows * columns and not skip:  # the form that compute-mfcc writes
+            return Compressed(
+                least, span, np.frombuffer(self.take(2 * rows * columns), "<u2").reshape(rows, -1)
+            ).values()
         self.take(columns * {b"CM ": rows + 8, b"CM2": 2 * rows, b"CM3": rows}[head], skip=True)
         if skip or not rows * columns:
             self.accept(b"\0\0\0\0")  # Kaldi writes four bytes more for an empty matrix
             return np.empty((0, 0), np.float32)
+        from kaldiio.matio import read_matrix_or_vector
+
         length = self.stream.tell() - start
         self.stream.seek(start)
         mark = b"" if sys.flags.optimize else b"\0B"  # kaldiio reads it inside an assertion, which `python -O` skips
@@ -172,6 +176,10 @@ class Compressed(NamedTuple):
     span: float
     steps: np.ndarray  # uint16, each 1/65535 of the span
 
+    def values(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.float32(self.least) + np.float32(self.span / 65535) * self.steps
+
 
 def compress(matrix: np.ndarray) -> Compressed:
     least, span = float(matrix.min()), float(np.ptp(matrix)) or 1.0
@@ -204,7 +212,7 @@ class Writer:
             if self.binary:
                 self.write(b"CM2 " + struct.pack("<2f2i", least, span, *steps.shape) + steps.tobytes())
                 return
-            array = (least + span / 65535 * steps).astype(np.float32)
+            array = array.values()
         if not array.size:
             array = array.reshape((0,) * array.ndim)  # the only empty matrix that Kaldi accepts
         if self.binary:

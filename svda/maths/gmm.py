@@ -57,7 +57,10 @@ class Gmm:
         )
         wide = alike.as_full() if self.is_full else alike
         wide.means[:, columns] = self.means
-        wide.covariances[:, *((columns[:, None], columns) if self.is_full else (columns,))] = self.covariances
+        if self.is_full:
+            wide.covariances[:, columns[:, None], columns] = self.covariances
+        else:
+            wide.covariances[:, columns] = self.covariances
         return wide
 
     @cached_property

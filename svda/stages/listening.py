@@ -2,7 +2,6 @@
 
 import threading
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
@@ -29,13 +28,13 @@ class Listener:
     signal: np.ndarray  # in the 16-bit range
     rate: float
     seed: int  # of the dither
+    _signals: dict[float, np.ndarray] = field(default_factory=dict)  # by rate
     _mfccs: dict[MfccOptions, np.ndarray] = field(default_factory=dict)
     _sounds: dict[MfccOptions, Sounds] = field(default_factory=dict)
 
     def mfcc(self, features: MfccOptions) -> np.ndarray:
         if features not in self._mfccs:
-            signal = self._narrow if features.sample_frequency == RATE else self.signal
-            self._mfccs[features] = compute_mfcc([signal], features, self.seed)
+            self._mfccs[features] = compute_mfcc([self._at(features.sample_frequency)], features, self.seed)
         return self._mfccs[features]
 
     def find_speech(self, features: MfccOptions, options: DetectorOptions) -> np.ndarray:
@@ -50,19 +49,18 @@ class Listener:
         sounds = self._sounds[analysis]
         lively = sounds.lively(options)
         if options.speech_network and lively.any():
-            chunks = np.pad(self._narrow, (0, -len(self._narrow) % CHUNK)).reshape(-1, CHUNK)
+            chunks = np.pad(self._at(RATE), (0, -len(self._at(RATE)) % CHUNK)).reshape(-1, CHUNK)
             at = _nearest(analysis.centres(count), CHUNK / RATE / 2, CHUNK / RATE, len(chunks))
             lively &= ~without_voice(sounds, lively, _voice_probabilities(chunks, at[lively])[at])
         at = _nearest(features.centres(len(mfcc)), analysis.centres(1)[0], sounds.shift, count)
         return sounds.speech(options, lively)[at].astype(np.float32)
 
-    @cached_property
-    def _narrow(self) -> np.ndarray:
-        if self.rate == RATE:
-            return self.signal
-        import soxr
+    def _at(self, rate: float) -> np.ndarray:
+        if rate != self.rate and rate not in self._signals:
+            import soxr
 
-        return soxr.resample(self.signal, self.rate, RATE)
+            self._signals[rate] = soxr.resample(self.signal, self.rate, rate)
+        return self._signals.get(rate, self.signal)
 
 
 def _nearest(times: np.ndarray, first: float, step: float, count: int) -> np.ndarray:

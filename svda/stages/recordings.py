@@ -96,7 +96,7 @@ class Reading:
         A thread takes whole recordings, except those that would keep the others waiting or fill the memory.
         """
         costs = list(map(cost, recordings))
-        most = max(BATCH, min(sum(costs) / cores.count(), LARGE))
+        most = max(BATCH, min(sum(costs) / cores.count(), LARGE / len(self.requests)))
         for is_large, group in itertools.groupby(zip(recordings, costs), lambda r: len(r[0]) > 1 and r[1] > most):
             alike, sizes = zip(*group)
             if is_large:
