@@ -12,16 +12,16 @@ from svda.io.codec import Writer
 def cut_speech(data: Path, folder: Path, seconds: int, count: int) -> None:
     """Write a wav.scp of `count` utterances of exactly this length, by joining and cutting the training audio."""
     folder.mkdir(parents=True, exist_ok=True)
-    held, rows = np.empty(0, np.int16), list[tuple[str, Path]]()
+    pieces, length = [], 0
     for row in text.read_table(data / "train/wav.scp").values():
         samples, rate = soundfile.read(row.value, dtype="int16")
-        held = np.concatenate((held, samples))
-        while len(held) >= seconds * rate and len(rows) < count:
-            rows.append((f"u{len(rows):05d}", folder / f"{len(rows)}.wav"))
-            soundfile.write(rows[-1][1], held[: seconds * rate], rate)
-            held = held[seconds * rate :]
-        if len(rows) == count:
+        pieces.append(samples)
+        if (length := length + len(samples)) >= count * seconds * rate:
             break
+    joined, size = np.concatenate(pieces), seconds * rate
+    rows = [(f"u{number:05d}", folder / f"{number}.wav") for number in range(min(count, length // size))]
+    for number, (_, path) in enumerate(rows):
+        soundfile.write(path, joined[number * size : (number + 1) * size], rate)
     text.write_table(folder / "wav.scp", rows)
 
 
