@@ -62,7 +62,9 @@ class Timer:
         for name, cuts in (("one recording of three hours", ""), ("20,000 one-second segments of it", segments)):
             wav = f"scp:{self.work}/long/wav.scp"
             self.row(f"`compute-mfcc`, {name}", "compute-mfcc", *confs, f"--segments={cuts}", wav, *speech)
-            self.row("`extract-ivectors`, the same", "extract-ivectors", *models, *speech, f"ark:{self.work}/vectors.ark")
+            self.row(
+                "`extract-ivectors`, the same", "extract-ivectors", *models, *speech, f"ark:{self.work}/vectors.ark"
+            )
 
     def packed_model(self) -> None:
         folder, enrolled = self.work / "model", self.work / "speakers.json"
@@ -72,7 +74,9 @@ class Timer:
         inputs.cut_speech(self.data, self.work / "pair", 600, 2)
         model, long = Model.load(folder), [self.work / f"pair/{number}.wav" for number in (0, 1)]
         model.verify(paths[2], paths[3])
-        self.row("`verify`, two utterances", "verify", folder, *paths[:2], call=lambda: model.verify(paths[0], paths[1]))
+        self.row(
+            "`verify`, two utterances", "verify", folder, *paths[:2], call=lambda: model.verify(paths[0], paths[1])
+        )
         self.row("`verify`, two of ten minutes", "verify", folder, *long, call=lambda: model.verify(long[0], long[1]))
         enrolled.unlink(missing_ok=True)
         self.row("`enroll`, 200 utterances", "enroll", folder, enrolled, "a", *paths, call=lambda: model.enroll(*paths))

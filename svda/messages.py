@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import logging
 import os
 import signal
@@ -39,6 +40,7 @@ def reporting(name: str) -> Iterator[None]:
     try:
         yield
         sys.stdout.flush()
+        gc.freeze()  # or Python spends a quarter of a second at its exit, searching numba's objects for cycles
         return
     except BaseException as error:
         # A library that is interrupted while it loads may raise something else.

@@ -12,4 +12,7 @@ def bar(items: Iterable[Item], label: str, total: int | None = None, **style: An
         return items
     from tqdm import tqdm
 
-    return tqdm(items, label, total, leave=False, dynamic_ncols=True, **style)
+    class Bar(tqdm):
+        monitor_interval = 0  # a process with that thread could not be copied safely
+
+    return Bar(items, label, total, leave=False, dynamic_ncols=True, miniters=1, **style)

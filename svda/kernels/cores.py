@@ -40,6 +40,11 @@ def count() -> int:
     return _chosen or available()
 
 
+def is_owned() -> bool:
+    """Tell whether this process is one of the tools, and not someone else's program."""
+    return _chosen is not None
+
+
 def use(threads: int) -> None:
     """Run on this many threads from now on. This changes the whole process, so it is for tools and jobs alone."""
     import threadpoolctl

@@ -18,7 +18,7 @@ from svda.io.codec import Compressed, compress
 from svda.io.lineage import Lineage
 from svda.io.sound import Sound
 from svda.jobs import Jobs
-from svda.kernels import cores
+from svda.kernels import cores, forks
 from svda.options import Options, option
 from svda.stages.batches import batches
 from svda.stages.features import FrontEnd, analyse
@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 # In bytes of 8 kHz audio:
 BATCH = 1 << 21  # a thread's work at a time
 LARGE = 1 << 27  # the most whose features are held at once
+
+SHORT = 4  # utterances in a batch, from which they count as short
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,11 @@ class Reading:
             if is_large:
                 yield from itertools.chain.from_iterable(map(self._spread, alike))
             else:
-                for done in cores.imap(self._of_recordings, batches(alike, sizes, BATCH)):
+                parts = list(batches(alike, sizes, BATCH))
+                are_short = sum(map(len, alike)) >= SHORT * len(parts)
+                # ONNX Runtime, which runs the detector's network, has threads that a copy of the process would lack.
+                can_fork = not any(request.front_end.vad.speech_network for request in self.requests)
+                for done in (forks if are_short and can_fork else cores).imap(self._of_recordings, parts):
                     yield from done
 
     def _of_recordings(self, recordings: list[list[Segment]]) -> list[list[Stored]]:
