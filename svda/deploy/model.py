@@ -15,6 +15,7 @@ from svda.deploy.manifest import MANIFEST, read_manifest
 from svda.deploy.part import Part
 from svda.deploy.profile import Profile, measure_sound
 from svda.errors import InputError
+from svda.kernels import cores
 from svda.maths.calibration import calibrate
 from svda.maths.metrics import CostOptions
 from svda.maths.projection import Labelled, project
@@ -101,7 +102,7 @@ class Model:
         """Return the voice in these recordings. Passing an earlier voice adds to it."""
         if not recordings:
             raise InputError("a voice needs at least one recording.")
-        voices = list(map(self._voice, recordings))
+        voices = self._voices(recordings)
         distinct, vectors = (
             np.unique(self.originals(voices)),
             [np.vstack(rows) for rows in zip(*(v.ivectors for v in voices))],
@@ -111,7 +112,7 @@ class Model:
         return Voice(self.identity, tuple(rows[distinct] for rows in vectors), _unlike(voices), voices[0].sound)
 
     def verify(self, speaker: Audio | Voice, test: Audio | Voice, point: CostOptions = OperatingPoint()) -> Decision:
-        sides = [self._voice(speaker), self._voice(test)]
+        sides = self._voices([speaker, test])
         scores = self.scores(sides[:1], sides[1:])[0, 0]
         llr = float(calibrate(self.calibration, scores))
         return Decision(llr > point.threshold, llr, point.threshold, tuple(scores.tolist()), _unlike(sides))
@@ -154,6 +155,11 @@ class Model:
         if [rows.shape[1] for rows in voice.ivectors] != [part.embedder.dim for part in self.parts]:
             raise InputError("the enrolled speakers are damaged: their vectors do not fit. Enrol them again.")
         return voice
+
+    def _voices(self, sources: Sequence[Audio | Voice]) -> list[Voice]:
+        """Hear several recordings at once. A single one keeps the threads for its own pieces."""
+        unheard = sum(not isinstance(source, Voice) for source in sources)
+        return list((cores.imap if unheard > 1 else map)(self._voice, sources))
 
     def _voice(self, source: Audio | Voice) -> Voice:
         return self.require_own(source) if isinstance(source, Voice) else self._hear(source)
