@@ -158,3 +158,10 @@ def test_a_fusion_is_calibrated_on_held_out_speakers_and_packs_whole():
     write_conf("mine/two", tv="--ivector-dim=9")
     recipe("--conf=./mine", "--exp", exp, "--stop-stage=3")
     assert not (exp / "results.tsv").exists() and (exp / "parts/one/results.tsv").exists()
+
+
+def test_a_loaded_model_has_no_tables_left_for_threads_to_build(finished, model, monkeypatch):
+    system, audio = Model.load(model), sorted((finished / "corpus/audio").glob("*.wav"))[:4]
+    for builder in ("svda.kernels.packed.gram_into", "svda.maths.gmm.on_stack"):
+        monkeypatch.setattr(builder, None)
+    np.testing.assert_allclose(system.enroll(*audio).ivectors[0], list(map(system.embed, audio)), atol=1e-5)

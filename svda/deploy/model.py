@@ -157,9 +157,9 @@ class Model:
         return voice
 
     def _voices(self, sources: Sequence[Audio | Voice]) -> list[Voice]:
-        """Hear several recordings at once. A single one keeps the threads for its own pieces."""
+        """Give each thread a recording, if there are enough. Fewer keep the threads for their own pieces."""
         unheard = sum(not isinstance(source, Voice) for source in sources)
-        return list((cores.imap if unheard > 1 else map)(self._voice, sources))
+        return list((cores.imap if unheard >= cores.count() else map)(self._voice, sources))
 
     def _voice(self, source: Audio | Voice) -> Voice:
         return self.require_own(source) if isinstance(source, Voice) else self._hear(source)

@@ -43,7 +43,11 @@ class IvectorEmbedder:
 
     @classmethod
     def load(cls, folder: Path, options: Mapping[str, str]) -> Self:
-        return cls.build({role: folder / name for role, name in FILES.items()}, options)
+        embedder = cls.build({role: folder / name for role, name in FILES.items()}, options)
+        # Threads that came to unbuilt tables would each build them, or wait for one another.
+        embedder.extraction.aligner.prepare()
+        embedder.extraction.extractor.prepare()
+        return embedder
 
     def save(self, folder: Path) -> dict[str, str]:
         for role, name in FILES.items():

@@ -36,6 +36,10 @@ class Extractor:
     def means(self) -> np.ndarray:
         return np.ascontiguousarray(self.offset * self.loadings[:, :, 0], np.float32)
 
+    def prepare(self) -> None:
+        """Build the tables now, before threads share them."""
+        _ = self._tables
+
     def evidence(self, sums: np.ndarray) -> np.ndarray:
         """Return T' inv(Sigma) S(u) for each utterance."""
         return products.multiply(sums, self._tables[0])
