@@ -15,7 +15,7 @@ import soundfile
 
 from svda import cli
 from svda.io import files, text
-from svda.io.sound import write_wav
+from svda.io.audio.sound import write_wav
 from svda.options import Options, option
 
 RATE = 8000

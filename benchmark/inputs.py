@@ -6,7 +6,7 @@ import numpy as np
 import soundfile
 
 from svda.io import text
-from svda.io.codec import Writer
+from svda.io.kaldi.codec import Writer
 
 
 def cut_speech(data: Path, folder: Path, seconds: int, count: int) -> None:

@@ -23,7 +23,8 @@ from measure import measure
 
 from svda import RECIPE
 from svda.api import LDA, PLDA, SVDA, Model, load_speakers
-from svda.io import tables, text
+from svda.io import text
+from svda.io.kaldi import tables
 
 
 @dataclass(frozen=True)

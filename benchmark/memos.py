@@ -52,7 +52,7 @@ def one_draw(model: Model, heard: list[Heard], one_chapter: bool, draw: random.R
         float(np.mean([packed.identify(known, one.voice).speaker == one.person for one in new])),
         float(np.mean([packed.identify(known, one.voice).speaker is not None for one in strangers])),
         float(
-            np.mean([bool(calibration.profile.differences(o.voice.sound, o.voice.ivectors[0][0])) for o in strangers])
+            np.mean([bool(calibration.profile.differences(o.voice.sound, o.voice.vectors[0][0])) for o in strangers])
         ),
     )
 

@@ -11,8 +11,8 @@ import scipy.linalg
 import scipy.sparse
 from libsvm.svmutil import svm_problem, svm_train
 
+from svda.io.kaldi.vectors import read_labelled
 from svda.io.lineage import Lineage
-from svda.io.vectors import read_labelled
 
 folder, strategy = sys.argv[1:3]
 data = read_labelled(f"ark:{folder}/vectors.ark", f"{folder}/utt2spk", Lineage())

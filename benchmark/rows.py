@@ -13,8 +13,8 @@ import scipy.linalg
 from measure import Cost, in_turn, measure
 
 from svda import RECIPE
-from svda.io import models, tables
-from svda.io.speech import count_speech
+from svda.io.kaldi import models, tables
+from svda.io.kaldi.features import count_speech
 from svda.kernels import cores
 
 HERE = Path(__file__).resolve().parent

@@ -15,7 +15,8 @@ import soundfile
 from svda import cli
 from svda.corpora import voices
 from svda.errors import InputError
-from svda.io import files, tables
+from svda.io import dependencies
+from svda.io.kaldi import tables
 from svda.io.lineage import Lineage
 from svda.kernels import cores
 from svda.maths.projection import Labelled
@@ -36,12 +37,12 @@ def script(name):
 
 def tool(name, *arguments):
     """Run an executable in this process, which saves its start-up time."""
-    for state in (files.inputs, files.outputs, cli.given):
+    for state in (dependencies.inputs, dependencies.outputs, cli.given):
         state.clear()
     try:
         cli.call(runpy.run_path(script(name))["main"], list(map(str, arguments)))
     finally:
-        files.inputs.clear()
+        dependencies.inputs.clear()
         cores.use(2)
 
 
@@ -96,7 +97,7 @@ def write_ark(spec, entries):
 
 def read_ark(spec, ndim=1):
     entries = tables.index(str(spec))
-    files.inputs.clear()
+    dependencies.inputs.clear()
     return dict(zip(entries, tables.load_all(entries.values(), ndim)))
 
 

@@ -8,7 +8,7 @@ import soundfile
 import soxr
 from support import mfcc_of, read_ark, refused, shell, speech, tool, write, write_audio
 
-from svda.io import audio
+from svda.io.audio import utterances
 
 SIGNAL, OTHER = speech(0), speech(1)
 
@@ -107,7 +107,7 @@ def test_an_archive_of_wavs(clean):
 def test_resampling_in_blocks(monkeypatch, rate):
     high = soxr.resample(SIGNAL / 32768, 8000, rate).astype(np.float32)
     expected = mfcc_of(write_audio("low.wav", soxr.resample(high, rate, 8000), subtype="FLOAT"), "--dither=0")
-    monkeypatch.setattr(audio, "BLOCK", 5000)
+    monkeypatch.setattr(utterances, "BLOCK", 5000)
     np.testing.assert_allclose(
         mfcc_of(write_audio("high.wav", high, rate, subtype="FLOAT"), "--dither=0"), expected, atol=0.01
     )
@@ -191,7 +191,7 @@ def test_long_runs_of_zeros_are_trimmed_from_the_ends_alone(seed):
     before, between, after = random.integers(0, 40, 3)
     signal = np.concatenate([np.zeros(before), [1, 2], np.zeros(between), [3], np.zeros(after)]).astype(np.float32)
     blocks = np.split(signal, np.unique(random.integers(1, len(signal), 6)))
-    trimmed = np.concatenate(list(audio._trimmed(iter(blocks), 20)))
+    trimmed = np.concatenate(list(utterances._trimmed(iter(blocks), 20)))
     np.testing.assert_array_equal(trimmed, signal[before * (before >= 20) : len(signal) - after * (after >= 20)])
 
 

@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 from support import write
 
-from svda.io import audio, files, tables
+from svda.io import dependencies
+from svda.io.audio import utterances
+from svda.io.kaldi import tables
 
 
 @pytest.fixture
@@ -15,18 +17,18 @@ def watched(monkeypatch, tmp_path):
     for name in ("d/x.wav", "d/it's [1].wav", "d/a b.wav", "rir.wav", "decode"):
         write(name, "audio")
 
-    def of(value, read=audio.read_segments):
+    def of(value, read=utterances.read_segments):
         others = set()
-        monkeypatch.setattr(files, "inputs", {})
-        monkeypatch.setattr(files, "watch_variable", lambda name: others.add(f"${name}"))
-        monkeypatch.setattr(files, "watch_unknown", lambda: others.add("?"))
+        monkeypatch.setattr(dependencies, "inputs", {})
+        monkeypatch.setattr(dependencies, "watch_variable", lambda name: others.add(f"${name}"))
+        monkeypatch.setattr(dependencies, "watch_unknown", lambda: others.add("?"))
         read(f"scp:{write('table.scp', f'u {value}')}")
-        return others | {os.path.relpath(path) for path in files.inputs if Path(path).exists()} - {"table.scp"}
+        return others | {os.path.relpath(path) for path in dependencies.inputs if Path(path).exists()} - {"table.scp"}
 
     return of
 
 
-@pytest.mark.parametrize("read", [audio.read_segments, tables.index])
+@pytest.mark.parametrize("read", [utterances.read_segments, tables.index])
 @pytest.mark.parametrize(
     ("command", "expected"),
     [

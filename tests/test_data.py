@@ -7,7 +7,7 @@ import pytest
 from support import read_ark, recipe, refused, shell, speech, tool, write, write_ark, write_audio
 
 from svda.io import text
-from svda.io.datadir import read_data_dir, write_sources
+from svda.io.kaldi.datadir import read_data_dir, write_sources
 
 
 @pytest.mark.parametrize("source", ["wav.scp", "embeddings.scp"])

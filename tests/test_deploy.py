@@ -78,7 +78,7 @@ def test_identification(finished, model, capsys):
     for name, path in (*paths.items(), ("two", paths["two"])):
         tool("enroll", model, "speakers", name, path)
     system, speakers = Model.load(model), load_speakers("speakers")
-    assert [len(voice.ivectors[0]) for voice in speakers.values()] == [1, 1, 1]
+    assert [len(voice.vectors[0]) for voice in speakers.values()] == [1, 1, 1]
     found = system.identify(speakers, paths["<é> one"], OperatingPoint(0.9))
     assert found.speaker == "<é> one" and found.threshold == pytest.approx(np.log(3 / 9))
     assert found.llrs["two"] == pytest.approx(system.verify(speakers["two"], paths["<é> one"]).llr)
@@ -164,4 +164,4 @@ def test_a_loaded_model_has_no_tables_left_for_threads_to_build(finished, model,
     system, audio = Model.load(model), sorted((finished / "corpus/audio").glob("*.wav"))[:4]
     for builder in ("svda.kernels.packed.gram_into", "svda.maths.gmm.on_stack"):
         monkeypatch.setattr(builder, None)
-    np.testing.assert_allclose(system.enroll(*audio).ivectors[0], list(map(system.embed, audio)), atol=1e-5)
+    np.testing.assert_allclose(system.enroll(*audio).vectors[0], list(map(system.embed, audio)), atol=1e-5)

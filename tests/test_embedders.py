@@ -5,7 +5,7 @@ import pytest
 from support import read_ark, refused
 
 from svda import conf, embedders
-from svda.io.audio import open_recording, read_segments
+from svda.io.audio.utterances import open_recording, read_segments
 
 
 @pytest.fixture

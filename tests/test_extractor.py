@@ -7,7 +7,8 @@ from scipy.linalg import subspace_angles
 from scipy.stats import multivariate_normal
 from support import ROOT, TINY, read_ark, refused, stacked, tool, write, write_ark
 
-from svda.io import files, models
+from svda.io import files
+from svda.io.kaldi import models
 from svda.io.lineage import Lineage, read_notes
 from svda.kernels import blas, cores, packed, products
 from svda.maths import tv

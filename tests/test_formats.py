@@ -17,8 +17,9 @@ from support import command, refused, shell, speech, tool, write, write_audio
 
 from svda.api import load_speakers
 from svda.corpora.layout import Clip, as_id, audio_under, write_corpus
-from svda.io import audio, files
-from svda.io.sound import open_sound
+from svda.io import files
+from svda.io.audio import utterances
+from svda.io.audio.sound import open_sound
 from svda.maths.mfcc import MfccOptions
 
 SIGNAL, OTHER = (speech(speaker, seconds=4) / 32768 for speaker in (0, 1))
@@ -56,9 +57,9 @@ def encoded(container, codec, rate, options=None, signal=SIGNAL, film_seconds=0,
 
 def heard(content):
     stream = io.BytesIO(content) if isinstance(content, bytes) else content
-    whole = audio.Segment("", audio.Recording("", "", ""), "")
+    whole = utterances.Segment("", utterances.Recording("", "", ""), "")
     with open_sound(stream) as sound:
-        return np.concatenate(list(audio.samples(sound, whole, MfccOptions(), audio.AudioOptions()))) / 32768
+        return np.concatenate(list(utterances.samples(sound, whole, MfccOptions(), utterances.AudioOptions()))) / 32768
 
 
 def by_libsndfile(samples, kind="WAV", subtype=None, rate=8000):
@@ -95,10 +96,10 @@ def test_the_sound_of_a_video_that_goes_on_after_it(container):
 @pytest.mark.parametrize("subtype", ["GSM610", "G721_32", "IMA_ADPCM", "MS_ADPCM"])
 def test_telephone_codecs_in_wav_and_segments_of_them(subtype):
     assert_same_sound(heard(by_libsndfile(SIGNAL, subtype=subtype)), padding=0.07)
-    cuts = audio.read_segments(f"scp:{write('wav.scp', 'r plain')}", str(write("segments", "b r 2 3\na r 1 2\n")))
-    with audio.open_recording(cuts[0].recording) as sound:
+    cuts = utterances.read_segments(f"scp:{write('wav.scp', 'r plain')}", str(write("segments", "b r 2 3\na r 1 2\n")))
+    with utterances.open_recording(cuts[0].recording) as sound:
         for cut in cuts:
-            (found,) = audio.samples(sound, cut, MfccOptions(), audio.AudioOptions())
+            (found,) = utterances.samples(sound, cut, MfccOptions(), utterances.AudioOptions())
             assert_same_sound(found, SIGNAL[int(8000 * cut.start) : int(8000 * cut.end)], padding=0)
 
 
@@ -186,7 +187,7 @@ def test_channels_in_phase_are_averaged():
 
 @pytest.mark.parametrize(("echo", "far_gain"), [(0, 1), (0.1, 1), (0, 0.05)])
 def test_the_sides_of_a_call_need_a_choice_even_if_one_starts_late(monkeypatch, echo, far_gain):
-    monkeypatch.setattr(audio, "BLOCK", 8000)
+    monkeypatch.setattr(utterances, "BLOCK", 8000)
     near, far = np.r_[SIGNAL, SIGNAL, 0 * OTHER], far_gain * np.r_[0 * SIGNAL, 0 * SIGNAL, OTHER]
     with refused("2 different channels"):
         heard(by_libsndfile(np.column_stack((near + echo * far, far + echo * near))))
@@ -208,7 +209,7 @@ def test_the_choice_of_a_channel_is_asked_for_once():
 def test_checking_the_data_decodes_nothing_whole(shared, monkeypatch):
     sphere = shared / "reference/sphere/123_2ulaw_shn.sph"
     write_sets(a=sphere, b=sphere, c=write("c", encoded(*FORMS["m4a"])))
-    for decoder in ("desphere_native.shorten_to_pcm", "desphere_native.transcode", "svda.io.ffmpeg.decode"):
+    for decoder in ("desphere_native.shorten_to_pcm", "desphere_native.transcode", "svda.io.audio.ffmpeg.decode"):
         monkeypatch.setattr(decoder, lambda *_: pytest.fail("decoded"))
     tool("check-data", "--channel=0", "data", "clean")
     with refused("6 problems"):
@@ -230,7 +231,7 @@ def test_names_with_unusual_spaces_and_endings():
     names = ["9.41\u202fAM.wav", "山田\u3000太郎.wav", "می\u200cشود.wav", "take 10:30"]
     write_sets(**{as_id(name): write(name, by_libsndfile(SIGNAL)) for name in names})
     tool("check-data", "data", "clean")
-    assert {Path(cut.recording.source).name for cut in audio.read_segments("scp:clean/test/wav.scp")} == set(names)
+    assert {Path(cut.recording.source).name for cut in utterances.read_segments("scp:clean/test/wav.scp")} == set(names)
     with refused("Rename it"):
         write_sets(a="touch ran |")
 

@@ -22,7 +22,7 @@ from support import (
     write_labelled,
 )
 
-from svda.io import models
+from svda.io.kaldi import models
 from svda.io.lineage import Lineage
 from svda.maths.frames import FrameOptions, speech_frames
 

@@ -57,7 +57,7 @@ def test_the_calibration_says_how_rough_it_is(caplog):
     for said in ("of 15 true speakers", "of 60 impostors", "that is rough", "notes.txt", "hush.wav: too little speech"):
         assert said in caplog.text
     tool("enroll", "model", "speakers.json", "people")
-    assert {name: len(voice.ivectors[0]) for name, voice in load_speakers("speakers.json").items()} == {
+    assert {name: len(voice.vectors[0]) for name, voice in load_speakers("speakers.json").items()} == {
         f"person {number}": 3 for number in range(5)
     }
 

@@ -9,7 +9,7 @@ import pytest
 from support import ROOT, planted, refused, run, scores_in, tool, write, write_labelled
 
 from svda.backend.projections import systems
-from svda.io.models import read_matrix
+from svda.io.kaldi.models import read_matrix
 
 WITH_OPTIONS = """
 from dataclasses import dataclass

@@ -6,7 +6,7 @@ import pytest
 import scipy.linalg
 from support import command, planted, refused, run, tool, write_labelled
 
-from svda.io import models
+from svda.io.kaldi import models
 from svda.io.lineage import Lineage, read_notes
 from svda.maths.svda import speaker_groups
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support import refused, results, tool, write
 
-from svda.io.trials import read_trials
+from svda.io.trials.lists import read_trials
 from svda.maths.metrics import eer, roc
 from svda.report import plots
 from svda.report.comparison import find_people

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import read_ark, stacked, tool, write_ark
 
-from svda.io import models
+from svda.io.kaldi import models
 from svda.io.lineage import Lineage
 from svda.maths import sizes
 

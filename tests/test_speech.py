@@ -14,8 +14,8 @@ import soxr
 from support import ROOT, read_ark, recipe, refused, speech, stacked, tool, write, write_ark, write_audio, write_conf
 
 from svda.api import Model
-from svda.io.audio import AudioOptions
-from svda.io.sound import Sound
+from svda.io.audio.sound import Sound
+from svda.io.audio.utterances import AudioOptions
 from svda.kernels import runs
 from svda.maths import detector
 from svda.maths.detector import DetectorOptions

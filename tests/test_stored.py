@@ -66,8 +66,8 @@ def test_a_recording_enrolled_again_is_no_new_evidence(finished, model):
     for path in (first, copy):
         tool("enroll", model, "speakers.json", "one", path, first)
     voice = load_speakers("speakers.json")["one"]
-    assert len(voice.ivectors[0]) == 1 and system.verify(voice, test) == system.verify(first, test)
-    np.testing.assert_array_equal(system.embed(first), voice.ivectors[0][0])
+    assert len(voice.vectors[0]) == 1 and system.verify(voice, test) == system.verify(first, test)
+    np.testing.assert_array_equal(system.embed(first), voice.vectors[0][0])
 
 
 @pytest.mark.parametrize("vectors", ["[]", "[[]]", "[[1, 2]]", "[[[1, 2]]]", "[[[1], [2, 3]]]", "null"])

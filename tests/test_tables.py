@@ -10,7 +10,8 @@ from support import command, read_ark, refused, run, shell, tool, write, write_a
 
 from svda import fingerprints
 from svda.errors import InputError
-from svda.io import files, models, text
+from svda.io import dependencies, text
+from svda.io.kaldi import models
 from svda.io.lineage import Lineage
 from svda.maths.gmm import Gmm
 from svda.maths.ivector import Extractor
@@ -198,4 +199,4 @@ def test_a_damaged_file_gives_finite_values_or_a_clear_error_in_little_memory(na
 @pytest.mark.parametrize("form", ["ark", "ark,t"])
 def test_the_digest_taken_in_writing_is_that_of_the_file(form):
     write_ark(f"{form}:table", {"a": np.ones((3, 2)), "b": np.arange(5)})
-    assert files.digests[str(Path("table").absolute())] == fingerprints.by_content("table")
+    assert dependencies.digests[str(Path("table").absolute())] == fingerprints.by_content("table")

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from support import planted, refused, tool, write, write_labelled
 
-from svda.io import columns
-from svda.io.trials import read_labelled_scores, read_scores, read_trials
+from svda.io.trials import columns
+from svda.io.trials.lists import read_labelled_scores, read_scores, read_trials
 
 CLEAN = [("m1", "é1", True), ("m1", "t2", False), ("m2", "t2", True)]
 

@@ -4,7 +4,7 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, norm
 from support import refused, tool, write_ark
 
-from svda.io import models
+from svda.io.kaldi import models
 from svda.io.lineage import Lineage, read_notes
 from svda.kernels.selection import select
 from svda.maths import ubm

@@ -40,7 +40,7 @@ def test_everything_of_format_1_goes_on(release):
     speakers = load_speakers(release / "speakers.json")
     assert system.identify(speakers, audio / "voice0024-00.wav").speaker == "one"
     tool("enroll", release / "model", shutil.copy(release / "speakers.json", "."), "one", audio / "voice0024-02.wav")
-    assert len(load_speakers("speakers.json")["one"].ivectors[0]) == 3
+    assert len(load_speakers("speakers.json")["one"].vectors[0]) == 3
 
     tool("pack", exp, "model")
     old, new = (json.loads((folder / "model.json").read_text()) for folder in (release / "model", Path("model")))

@@ -25,7 +25,7 @@ from svda import cli, conf
 from svda.experiment import settings
 from svda.experiment.command import version_of
 from svda.experiment.options import RunOptions
-from svda.io import models
+from svda.io.kaldi import models
 from svda.io.lineage import Lineage
 
 RECORD = ROOT / "tests/versions.json"

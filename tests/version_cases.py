@@ -5,7 +5,7 @@ from support import planted, write, write_ark, write_audio, write_labelled, writ
 from test_corpora import mock_ldc
 
 from svda.experiment import resolve, settings
-from svda.io import models
+from svda.io.kaldi import models
 from svda.io.lineage import Lineage
 from svda.maths.gmm import Gmm
 from svda.maths.ivector import Extractor

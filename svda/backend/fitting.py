@@ -9,10 +9,10 @@ import numpy as np
 
 from svda.backend import choices
 from svda.backend.projections import Baseline, Projection
-from svda.backend.scale import Scale, ScaleOptions, rescale
+from svda.backend.scale import Scale
 from svda.errors import InputError
 from svda.jobs import Jobs
-from svda.maths.plda import AdaptOptions, Plda, PldaOptions, adapt_plda, normalise_length, train_plda
+from svda.maths.plda import Plda, PldaOptions, normalise_length, train_plda
 from svda.maths.projection import (
     Labelled,
     ProjectionOptions,
@@ -59,21 +59,6 @@ def fit_plda(data: Labelled, transform: np.ndarray | None, options: PldaOptions)
         "log_likelihoods": history,
         **Scale.of(data.vectors).as_notes(),
     }
-
-
-def fit_adapted_plda(
-    plda: Plda,
-    notes: dict[str, Any],
-    vectors: np.ndarray,
-    transform: np.ndarray | None,
-    options: AdaptOptions,
-    check: ScaleOptions,
-) -> tuple[Plda, dict[str, Any]]:
-    """Adapt to unlabelled vectors. From then on, the vectors to be scored may resemble these instead."""
-    if known := Scale.all_in(notes):
-        vectors = rescale(vectors, known[0], "the vectors to adapt to") if check.check_scale else vectors
-        notes = notes | Scale.of(vectors).as_notes(known)
-    return adapt_plda(plda, vectors, transform, options), notes
 
 
 def compute_scatters(method: Projection, data: Labelled, options: ProjectionOptions, jobs: Jobs) -> Scatters:

@@ -12,7 +12,7 @@ import numpy as np
 
 from svda.backend.svms import train_svda_scatters
 from svda.errors import InputError, suggestion
-from svda.io import files
+from svda.io import dependencies
 from svda.maths.nda import NdaOptions, nda_scatters
 from svda.maths.projection import Labelled, ProjectionOptions, centring, identity, lda_scatters
 from svda.maths.svda import STRATEGIES, SvdaOptions
@@ -105,7 +105,7 @@ def _systems_of(rows: Mapping[str, Projection | Baseline]) -> dict[str, System]:
 
 
 def _read_plugin(path: str) -> dict[str, Projection]:
-    if not files.exists(path):
+    if not dependencies.exists(path):
         raise InputError(f"--plugins: there is no file {path}. Check the path.")
     rows = runpy.run_path(path).get("PROJECTIONS")
     if not isinstance(rows, dict) or not rows or not all(isinstance(row, Projection) for row in rows.values()):

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from svda.errors import InputError
-from svda.io import files, text
-from svda.io.sound import is_audio
+from svda.io import dependencies, text
+from svda.io.audio.sound import is_audio
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def walk(root: Path, hidden: list[Path] | None = None) -> Iterator[Path]:
 
     def below(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
         if (real := folder.resolve()) not in ancestors:
-            for entry in sorted(os.scandir(files.watch(folder)), key=lambda entry: entry.name):
+            for entry in sorted(os.scandir(dependencies.watch(folder)), key=lambda entry: entry.name):
                 if not entry.name.startswith("."):
                     yield from below(Path(entry), ancestors | {real}) if entry.is_dir() else [Path(entry)]
                 elif hidden is not None:
@@ -49,7 +49,7 @@ def audio_under(root: Path) -> list[Path]:
     """List the files under a folder that hold sound, whatever their names. The log names all the others."""
     found, left_out = list[Path](), list[Path]()
     for path in walk(root, hidden=left_out):
-        files.watch(path, audio=True)
+        dependencies.watch(path, audio=True)
         (found if is_audio(path) else left_out).append(path)
     if left_out:
         names = ", ".join(repr(str(path.relative_to(root.absolute()))) for path in left_out)

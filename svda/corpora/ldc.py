@@ -8,7 +8,7 @@ from pathlib import Path
 
 from svda.corpora.layout import Clip, walk
 from svda.errors import InputError, examples
-from svda.io import files, text
+from svda.io import dependencies, text
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,10 @@ class Disc:
 
 def find_discs(root: Path, without: Sequence[str]) -> dict[str, Path]:
     folders = [
-        path for pattern in ("*", "*/*") for path in sorted(Path(files.watch(root)).glob(pattern)) if path.is_dir()
+        path
+        for pattern in ("*", "*/*")
+        for path in sorted(Path(dependencies.watch(root)).glob(pattern))
+        if path.is_dir()
     ]
     wanted = [number for number in CATALOGUE if number not in without or number == SRE10]
     found = {n: folder for n in wanted for folder in reversed(folders) if n in folder.name.upper()}

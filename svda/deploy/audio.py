@@ -10,7 +10,7 @@ import soundfile
 
 from svda.errors import InputError
 from svda.io import files
-from svda.io.sound import Sound, open_sound
+from svda.io.audio.sound import Sound, open_sound
 
 # A file, or samples and their rate. Samples are int16, or floats between -1 and 1.
 Audio = str | os.PathLike[str] | tuple[np.ndarray, int]

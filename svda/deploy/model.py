@@ -48,7 +48,7 @@ class Voice:
     """One speaker's recordings, as vectors."""
 
     model: str  # the identity of the model that made them
-    ivectors: tuple[np.ndarray, ...]  # (recordings, R) for each of its parts
+    vectors: tuple[np.ndarray, ...]  # (recordings, R) for each of its parts
     # These two are known for recordings that have just been heard, and are not stored.
     unlike: str = ""  # how they differ from the audio that the model was calibrated on
     sound: np.ndarray = field(default_factory=lambda: np.empty(0), repr=False)  # what the first sounds like
@@ -96,7 +96,7 @@ class Model:
 
     def embed(self, audio: Audio) -> np.ndarray:
         """Return a recording's vector, before any projection. A fusion's parts are joined end to end."""
-        return np.concatenate([rows[0] for rows in self.without_profile()._voice(audio).ivectors])
+        return np.concatenate([rows[0] for rows in self.without_profile()._voice(audio).vectors])
 
     def enroll(self, *recordings: Audio | Voice) -> Voice:
         """Return the voice in these recordings. Passing an earlier voice adds to it."""
@@ -105,7 +105,7 @@ class Model:
         voices = self._voices(recordings)
         distinct, vectors = (
             np.unique(self.originals(voices)),
-            [np.vstack(rows) for rows in zip(*(v.ivectors for v in voices))],
+            [np.vstack(rows) for rows in zip(*(v.vectors for v in voices))],
         )
         if repeats := len(vectors[0]) - len(distinct):
             log.info("%d recordings repeat ones that this voice has, and count once", repeats)
@@ -131,18 +131,18 @@ class Model:
 
     def scores(self, speakers: Sequence[Voice], tests: Sequence[Voice]) -> np.ndarray:
         """Return the (speakers, tests, parts) scores before calibration."""
-        if any(len(test.ivectors[0]) != 1 for test in tests):
+        if any(len(test.vectors[0]) != 1 for test in tests):
             raise InputError("a test is one recording. Put the voice that has several first, as the speaker.")
-        sizes, columns = np.array([len(voice.ivectors[0]) for voice in speakers]), []
+        sizes, columns = np.array([len(voice.vectors[0]) for voice in speakers]), []
         pairs = np.indices((len(speakers), len(tests))).reshape(2, -1)
         for number, part in enumerate(self.parts):
-            enrolled, tried = (np.vstack([voice.ivectors[number] for voice in side]) for side in (speakers, tests))
+            enrolled, tried = (np.vstack([voice.vectors[number] for voice in side]) for side in (speakers, tests))
             columns.append(part.back_end.scorer(Labelled(enrolled, sizes), tried).score(*pairs))
         return np.column_stack(columns).reshape(len(speakers), len(tests), -1)
 
     def originals(self, voices: Sequence[Voice]) -> np.ndarray:
         """Return each recording's place, or that of the first that it repeats. A repeat is no new evidence."""
-        vectors = project(self.parts[0].back_end.transform, np.vstack([voice.ivectors[0] for voice in voices]))
+        vectors = project(self.parts[0].back_end.transform, np.vstack([voice.vectors[0] for voice in voices]))
         units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
         return np.array([np.argmax(units[: row + 1] @ unit > SAME_RECORDING) for row, unit in enumerate(units)])
 
@@ -152,7 +152,7 @@ class Model:
     def require_own(self, voice: Voice) -> Voice:
         if voice.model != self.identity:
             raise InputError("the speakers were enrolled with another model. Use that one, or enrol them again.")
-        if [rows.shape[1] for rows in voice.ivectors] != [part.embedder.dim for part in self.parts]:
+        if [rows.shape[1] for rows in voice.vectors] != [part.embedder.dim for part in self.parts]:
             raise InputError("the enrolled speakers are damaged: their vectors do not fit. Enrol them again.")
         return voice
 

@@ -20,12 +20,13 @@ from svda.errors import InputError
 from svda.experiment import flaws
 from svda.experiment.freshness import why_outdated
 from svda.experiment.layout import Experiment, unfused
-from svda.io import audio, models
-from svda.io.audio import Segment
-from svda.io.codec import Writer
+from svda.io.audio import utterances
+from svda.io.audio.utterances import Segment
+from svda.io.kaldi import models
+from svda.io.kaldi.codec import Writer
+from svda.io.kaldi.vectors import CohortOptions, read_cohort, read_vectors
 from svda.io.lineage import Lineage
-from svda.io.trials import Trials, read_scores, read_trials
-from svda.io.vectors import CohortOptions, read_cohort, read_vectors
+from svda.io.trials.lists import Trials, read_scores, read_trials
 from svda.kernels import cores
 from svda.maths.bootstrap import FEWEST
 from svda.maths.calibration import CalibrationOptions, train_calibration
@@ -152,13 +153,13 @@ def _profile(exp: Experiment, trials: Trials, name: str) -> Profile:
     tests = {key: people[test] for test, key in enumerate(trials.test_keys) if key in rows and rows[key].any()}
 
     def sound_of(segment: Segment) -> np.ndarray:
-        with contextlib.suppress(InputError), audio.open_recording(segment.recording) as sound:  # it may have gone
+        with contextlib.suppress(InputError), utterances.open_recording(segment.recording) as sound:  # it may have gone
             return measure_sound(sound, channel, segment)
         return np.empty(0)
 
     owner, channel = exp.owner(name), int(exp.settings.values("audio").get("channel", -1))
     table, cuts = f"scp:{exp.data(owner, 'wav.scp')}", str(exp.segments(owner))
-    segments = [s for s in audio.read_segments(table, cuts) if s.key in tests] if exp.has(owner, "wav.scp") else []
+    segments = [s for s in utterances.read_segments(table, cuts) if s.key in tests] if exp.has(owner, "wav.scp") else []
     sounds = list(cores.imap(sound_of, segments[:: len(segments) // LISTENED + 1]))
     return Profile.of(sounds, np.array([rows[key] for key in tests]), np.array(list(tests.values())))
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from svda import conf, embedders
 from svda.embedders.base import Embedder, Embedding
-from svda.io import models
+from svda.io.audio.sound import Sound
+from svda.io.kaldi import models
 from svda.io.lineage import Lineage
-from svda.io.sound import Sound
 from svda.maths.scoring import BackEnd, ScoreOptions
 
 

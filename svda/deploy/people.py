@@ -83,7 +83,7 @@ def calibrate_on(model: Model, heard: Sequence[Heard], folder: str) -> Calibrati
     _say_how_rough(calibrate(weights, scores), is_target, len(people))
     if caveat:
         log.warning("warning: %s", caveat)
-    vectors = np.vstack([one.voice.ivectors[0] for one in heard])
+    vectors = np.vstack([one.voice.vectors[0] for one in heard])
     profile = Profile.of([one.voice.sound for one in heard], vectors, np.array([one.person for one in heard]))
     return Calibration(weights, f"{len(heard)} files of {len(people)} people", profile, caveat)
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from svda.errors import InputError
-from svda.io import audio
-from svda.io.audio import WHOLE, AudioOptions, Segment
-from svda.io.sound import Sound
+from svda.io.audio import utterances
+from svda.io.audio.sound import Sound
+from svda.io.audio.utterances import WHOLE, AudioOptions, Segment
 from svda.kernels.runs import widen
 from svda.maths.detector import DetectorOptions
 from svda.maths.mfcc import MfccOptions, band_centres, log_mel
@@ -79,7 +79,7 @@ def measure_sound(sound: Sound, channel: int, segment: Segment = WHOLE) -> np.nd
     """Return, in dB, the speech's level in five bands against their mean, and its range from loud to quiet."""
     options = AudioOptions(channel=channel if sound.channels > 1 else -1, trim_zeros=True)
     try:
-        start = itertools.islice(audio.samples(sound, segment, ANALYSIS, options), BLOCKS)
+        start = itertools.islice(utterances.samples(sound, segment, ANALYSIS, options), BLOCKS)
         _, cepstra, vad = FrontEnd(ANALYSIS, DetectorOptions(detector="speech"), options).of_signal("", start)
     except InputError:  # a model may take what this analysis cannot: a narrower band, or its own channel of two
         return np.empty(0)

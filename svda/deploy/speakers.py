@@ -55,6 +55,6 @@ def _encode(speakers: Mapping[str, Voice]) -> bytes:
         if not name.strip() or re.search(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", name):
             raise InputError(f"{name!r} cannot be a name: it is blank, or has a control character. Choose another.")
     voices = {
-        name: {"model": v.model, "ivectors": [rows.tolist() for rows in v.ivectors]} for name, v in speakers.items()
+        name: {"model": v.model, "ivectors": [rows.tolist() for rows in v.vectors]} for name, v in speakers.items()
     }
     return json.dumps({"format": FORMAT, "speakers": voices}).encode()

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from svda.io.sound import Sound
+from svda.io.audio.sound import Sound
 
 
 class Embedding(NamedTuple):

@@ -10,11 +10,11 @@ import numpy as np
 
 from svda import conf
 from svda.embedders.base import Embedding
-from svda.io import models
-from svda.io.audio import AudioOptions
+from svda.io.audio.sound import Sound
+from svda.io.audio.utterances import AudioOptions
+from svda.io.kaldi import models
+from svda.io.kaldi.features import Utterance
 from svda.io.lineage import Lineage
-from svda.io.sound import Sound
-from svda.io.speech import Utterance
 from svda.maths.detector import DetectorOptions, with_pauses
 from svda.maths.frames import FrameOptions
 from svda.maths.gmm import AlignOptions

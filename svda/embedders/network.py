@@ -14,11 +14,11 @@ import numpy as np
 from svda import conf
 from svda.embedders.base import Embedding
 from svda.embedders.families import BANDS, Family, FamilyOptions, filter_bank, find_family
-from svda.io import audio
-from svda.io.audio import WHOLE, AudioOptions, Segment
-from svda.io.hub import find_network
-from svda.io.onnx import Network, open_network
-from svda.io.sound import Sound
+from svda.io.audio import utterances
+from svda.io.audio.sound import Sound
+from svda.io.audio.utterances import WHOLE, AudioOptions, Segment
+from svda.io.networks.hub import find_network
+from svda.io.networks.onnx import Network, open_network
 from svda.kernels import cores
 from svda.maths.bandwidth import TELEPHONE, wide_band
 from svda.maths.detector import DetectorOptions, with_pauses
@@ -110,7 +110,7 @@ class NetworkEmbedder:
                 yield from embeddings
 
     def _of_recording(self, segments: list[Segment]) -> list[Embedding]:
-        with audio.open_recording(segments[0].recording) as sound:
+        with utterances.open_recording(segments[0].recording) as sound:
             return self._of_segments(sound, segments)
 
     def _of_segments(self, sound: Sound, segments: Sequence[Segment]) -> list[Embedding]:
@@ -124,7 +124,7 @@ class NetworkEmbedder:
         """Yield an utterance's speech as log mel energies."""
         bank, per_second = self.bank, 1000 / self.bank.frame_shift
         front_end, left = FrontEnd(bank, self.detector, self.audio), round(self.most_seconds * per_second) or None
-        signal = audio.samples(sound, segment, replace(bank, high_freq=TELEPHONE), self.audio)
+        signal = utterances.samples(sound, segment, replace(bank, high_freq=TELEPHONE), self.audio)
         for stretch in _stretches(signal, int(STRETCH * bank.sample_frequency)):
             _, cepstra, speech = front_end.of_signal("", iter(stretch))
             if not self.options.all_frames:

@@ -11,9 +11,9 @@ import numpy as np
 
 from svda.embedders.network import FEWEST, NetworkEmbedder
 from svda.errors import InputError
-from svda.io import audio
-from svda.io.audio import Segment
-from svda.io.onnx import Network
+from svda.io.audio import utterances
+from svda.io.audio.utterances import Segment
+from svda.io.networks.onnx import Network
 
 EXAMPLES = 32  # half show the ranges, and half test the result
 FRAMES = 600  # of each
@@ -53,6 +53,6 @@ def quantise(embedder: NetworkEmbedder, segments: Sequence[Segment]) -> tuple[by
 
 def _examples(embedder: NetworkEmbedder, segments: Sequence[Segment]) -> Iterator[np.ndarray]:
     for segment in segments:
-        with audio.open_recording(segment.recording) as sound:
+        with utterances.open_recording(segment.recording) as sound:
             first = itertools.islice(embedder.pieces(sound, segment), 1)
             yield from (frames[:FRAMES] for frames in first if len(frames) >= FEWEST)

@@ -9,7 +9,7 @@ import numpy as np
 
 from svda.experiment.layout import Experiment
 from svda.io import text
-from svda.io.trials import Trials
+from svda.io.trials.lists import Trials
 
 
 class Flaws(NamedTuple):

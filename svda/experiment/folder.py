@@ -10,7 +10,7 @@ from svda.experiment import settings
 from svda.experiment.freshness import Stamps
 from svda.experiment.layout import MODEL_FOLDERS, RESULTS, TABLE_FOLDERS, Experiment
 from svda.experiment.settings import Settings
-from svda.io import files
+from svda.io import dependencies, files
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def _point_tables_here(exp: Experiment, earlier: Settings) -> None:
         log.info("this experiment was at %s; its tables now point to %s", old, new)
     for table in (path for folder in TABLE_FOLDERS for path in (exp.root / folder).rglob("*.scp")):
         content = table.read_bytes().replace(os.fsencode(f" {old}/"), os.fsencode(f" {new}/"))
-        files.inputs.clear()
+        dependencies.inputs.clear()
         with files.create(table) as stream:
             stream.write(content)
 

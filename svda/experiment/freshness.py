@@ -18,7 +18,7 @@ from svda import fingerprints
 from svda.experiment import settings
 from svda.experiment.command import Command, expand
 from svda.experiment.layout import Experiment
-from svda.io import files
+from svda.io import dependencies, files
 from svda.options import flag
 
 
@@ -113,8 +113,8 @@ class Stamps:
             else:
                 seen[portable] = status if is_audio and not portable.startswith("{") else self.content(path)
         outputs = list(map(self.portable, written))
-        variables = {variable: _of_variable(variable) for variable in sorted(files.variables)}
-        unknown = next(iter(files.unknown_inputs), "")
+        variables = {variable: _of_variable(variable) for variable in sorted(dependencies.variables)}
+        unknown = next(iter(dependencies.unknown_inputs), "")
         meaning, run = self._meaning(command), os.environ["SVDA_RUN"]
         self.write(name, Stamp(list(call), *meaning, command.version, seen, outputs, variables, unknown, run))
 
@@ -132,7 +132,7 @@ class Stamps:
             if path.endswith(".scp"):  # the experiment's own place is not part of a table's meaning
                 digest = fingerprints.of_text(self.portable(os.fsdecode(Path(path).read_bytes())))
             else:
-                digest = files.digests.get(path) or fingerprints.by_content(path)
+                digest = dependencies.digests.get(path) or fingerprints.by_content(path)
             self._contents[key], self._cache_changed = [status, digest], True
         return self._contents[key][1]
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from svda import PACKAGE, RECIPE
-from svda.io import files
+from svda.io import dependencies, files
 
 _READS = ("open", "os.listdir", "os.scandir")
 _CACHES = ("HF_HOME", "HF_HUB_CACHE", "MPLCONFIGDIR", "NUMBA_CACHE_DIR", "XDG_CACHE_HOME")  # variables that name one
@@ -18,7 +18,7 @@ _SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr/share/fonts", "/usr/lib")
 
 @contextlib.contextmanager
 def watching(words: Sequence[str], top: str) -> Iterator[None]:
-    """Add to `files.inputs` the files that a command's words name, and those that are opened or listed meanwhile."""
+    """Add to the inputs the files that a command's words name, and those that are opened or listed meanwhile."""
     read: set[str] = set()
     written: set[str] = set()
     finished: list[bool] = []
@@ -33,12 +33,12 @@ def watching(words: Sequence[str], top: str) -> Iterator[None]:
     yield
     # A library written in C opens its files unseen, but is given them by name.
     named = {path for word in words if os.path.isfile(path := word.partition("=")[2] or word)}
-    own = set(map(os.path.abspath, (*written, *files.outputs, *sys.path)))
+    own = set(map(os.path.abspath, (*written, *dependencies.outputs, *sys.path)))
     code = tuple(f"{folder}/" for folder in _code_folders())
-    for path in sorted(set(map(os.path.abspath, read | named)) - own - files.inputs.keys()):
+    for path in sorted(set(map(os.path.abspath, read | named)) - own - dependencies.inputs.keys()):
         is_hidden = "/." in path.removeprefix(top)  # caches, and work in progress
         if not is_hidden and not f"{path}/".startswith(code) and not path.endswith((".pyc", ".nbi", ".nbc")):
-            files.watch(path, audio=os.path.isfile(path))
+            dependencies.watch(path, audio=os.path.isfile(path))
 
 
 def _code_folders() -> list[str]:

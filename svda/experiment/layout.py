@@ -6,7 +6,7 @@ from pathlib import Path
 from svda.errors import InputError
 from svda.experiment import settings
 from svda.experiment.settings import Settings
-from svda.io import files
+from svda.io import dependencies
 from svda.options import spell
 
 SETS = ("train", "backend", "adapt", "test", "enroll")
@@ -41,7 +41,7 @@ class Experiment:
         return self.root.joinpath("data", *names)
 
     def has(self, name: str, table: str) -> bool:
-        return files.exists(self.data(name, table))
+        return dependencies.exists(self.data(name, table))
 
     def owner(self, name: str) -> str:
         """A set that is part of another, as the back end's often is of the training set, shares its files."""

@@ -14,7 +14,7 @@ from svda.experiment.command import Command, expand
 from svda.experiment.freshness import Stamps
 from svda.experiment.layout import Experiment
 from svda.experiment.step import FEATURES, Step
-from svda.io import files
+from svda.io import dependencies
 from svda.messages import reporting
 from svda.options import flag
 
@@ -34,7 +34,7 @@ def refresh(exp: Experiment, step: Step, name: str, call: Sequence[str]) -> None
         stamps.remove(name)
         started = time.time_ns()
         _run(exp, step, command)
-        stamps.record(name, call, command, started, files.inputs, files.outputs)
+        stamps.record(name, call, command, started, dependencies.inputs, dependencies.outputs)
     elif stamp.call != list(call):
         stamps.write(name, dataclasses.replace(stamp, call=list(call)))
     stamps.close()

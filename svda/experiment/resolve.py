@@ -19,7 +19,7 @@ from svda.experiment import confs, settings
 from svda.experiment.confs import Override
 from svda.experiment.options import ONE_RUN, SOURCE, RunOptions, check
 from svda.experiment.settings import Settings, System
-from svda.io.hub import is_hub_name
+from svda.io.networks.hub import is_hub_name
 from svda.jobs import JobOptions
 from svda.options import flag
 

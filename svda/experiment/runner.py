@@ -18,7 +18,7 @@ from svda.experiment.freshness import Stamps
 from svda.experiment.layout import Experiment
 from svda.experiment.settings import Settings
 from svda.experiment.step import FEATURES, RESULTS, SCORES, Step
-from svda.io.datadir import trial_lists
+from svda.io.kaldi.datadir import trial_lists
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from svda.experiment.command import Command, expand, job_options
 from svda.experiment.freshness import Stamps
 from svda.experiment.layout import Experiment
 from svda.experiment.step import Step
-from svda.io import files
+from svda.io import dependencies, files
 from svda.jobs import Jobs
 from svda.stages.features import FrontEnd
 from svda.stages.recordings import Request, write_features
@@ -58,7 +58,7 @@ def _compute(exp: Experiment, step: Step, name: str, call: Sequence[str], group:
     (_, first, values, _), requests, started = group[0], [due.request for due in group], time.time_ns()
     with tools.running(exp, step, [due.command for due in group]), cli.whole_process():
         write_features(first.arguments[0], values["cuts"], requests, Jobs(values["jobs"], requests))
-    inputs, outputs = dict(files.inputs), list(files.outputs)
+    inputs, outputs = dict(dependencies.inputs), list(dependencies.outputs)
     for part, command, *_ in group:
         # The parts' lists of audio are copies of one another, so each takes its own for those that were read.
         own = {path.replace(f"{group[0].part.root}/", f"{part.root}/", 1): kind for path, kind in inputs.items()}

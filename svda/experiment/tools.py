@@ -13,7 +13,7 @@ from svda.experiment.command import Command
 from svda.experiment.inputs import watching
 from svda.experiment.layout import RESULTS, Experiment
 from svda.experiment.step import Step
-from svda.io import files
+from svda.io import dependencies, files
 from svda.messages import log_to, speak_as
 
 
@@ -32,8 +32,8 @@ def running(exp: Experiment, step: Step, commands: Sequence[Command]) -> Iterato
     log_commands(exp, step, commands)
     speak_as(Path(commands[0].tool).name)
     log_to(exp.log(step.name))
-    files.inputs.clear()  # the tables that say which paths to use are not the tool's inputs
-    files.outputs.clear()
+    dependencies.inputs.clear()  # the tables that say which paths to use are not the tool's inputs
+    dependencies.outputs.clear()
     # Results go as soon as anything that they rest on is replaced, and no sooner.
     files.before_commit.append(lambda: remove_results(exp))
     with watching(commands[0].words[1:], exp.settings.top):

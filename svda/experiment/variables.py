@@ -5,7 +5,7 @@ import uuid
 from svda.errors import InputError
 from svda.experiment.layout import Experiment
 from svda.experiment.step import FEATURES, Step
-from svda.io.datadir import trial_lists
+from svda.io.kaldi.datadir import trial_lists
 
 RUN = uuid.uuid4().hex
 

@@ -1,4 +1,4 @@
-"""Opening files and pipes. Outputs appear whole or not at all, and every input is noted, for the freshness stamps."""
+"""Opening files and pipes. Outputs appear whole or not at all."""
 
 import atexit
 import contextlib
@@ -16,15 +16,11 @@ from pathlib import Path
 from typing import IO
 
 from svda.errors import InputError
+from svda.io import dependencies
 
 MARK = ".svda"  # in each folder that may be replaced whole
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
-inputs: dict[str, bool] = {}  # each path read or looked for, and whether it is audio
-variables: set[str] = set()  # of the environment, on which the inputs depend
-unknown_inputs: list[str] = []  # why some inputs cannot be listed
-outputs: list[str] = []
-digests: dict[str, str] = {}  # of archives, taken as they were written so that they need not be read back
 before_commit: list[Callable[[], object]] = []
 
 
@@ -37,29 +33,10 @@ class _Transaction(threading.local):
 _current = _Transaction()
 
 
-def watch(path: str | Path, audio: bool = False) -> str:
-    inputs[os.path.abspath(path)] = audio
-    return str(path)
-
-
-def watch_variable(name: str) -> None:
-    variables.add(name)
-
-
-def watch_unknown(reason: str = "a command in a table reads files that it does not name") -> None:
-    """Note that some input cannot be watched, so that the result is never taken to be fresh."""
-    unknown_inputs.append(reason)
-
-
-def exists(path: str | Path) -> bool:
-    """Look for an optional input. Its later arrival makes the result stale too. A broken link is not absence."""
-    return os.path.lexists(watch(path))
-
-
 def seekable(name: str) -> str:
     """Return a regular file with the content of a file, `-` or `command |`."""
     if os.path.isfile(name):
-        return watch(name)
+        return dependencies.watch(name)
     with scratch_file() as copy:
         if name.rstrip().endswith("|"):
             run_command(name, copy)
@@ -163,7 +140,7 @@ def create_folder(name: str | Path) -> Iterator[Path]:
                 _copy_access(final / path.relative_to(partial), path)
             final.rename(old)
         partial.rename(final)
-        outputs.extend(str(path) for path in final.rglob("*") if path.is_file())
+        dependencies.outputs.extend(str(path) for path in final.rglob("*") if path.is_file())
 
     with transaction() as cleanup:
         _claim(final.with_name(f".{final.name}.lock"), str(name), False, cleanup)
@@ -212,7 +189,7 @@ def _scratch() -> str:
 
 def _stage(name: str, private: bool, wait: bool, cleanup: contextlib.ExitStack) -> Path:
     final = Path(name).resolve()
-    if os.path.abspath(name) in inputs or str(final) in inputs:
+    if os.path.abspath(name) in dependencies.inputs or str(final) in dependencies.inputs:
         raise InputError(f"{name} is both an input and an output. Choose another name for the output.")
     partial = final.with_name(f".{final.name}.partial")
     _claim(partial, name, wait, cleanup, 0o600 if private or final.exists() else 0o666)
@@ -222,7 +199,7 @@ def _stage(name: str, private: bool, wait: bool, cleanup: contextlib.ExitStack) 
         partial.replace(final)
 
     on_commit(commit)
-    outputs.append(os.path.abspath(name))
+    dependencies.outputs.append(os.path.abspath(name))
     return partial
 
 

@@ -15,7 +15,7 @@ from typing import IO, Any, TypeVar
 import numpy as np
 
 from svda.errors import InputError
-from svda.io import files
+from svda.io import dependencies, files
 from svda.options import Options, flag, spell
 
 log = logging.getLogger(__name__)
@@ -99,7 +99,7 @@ def read_notes(path: str) -> dict[str, Any]:
 
 def _read_record(path: str) -> dict[str, Any]:
     name = f"{path}.json"
-    if not files.exists(name):
+    if not dependencies.exists(name):
         return {}
     try:
         record = json.loads(Path(name).read_bytes())

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from svda import fingerprints, memory
-from svda.io import files
+from svda.io import dependencies, files
 from svda.jobs import store
 from svda.kernels import cores
 from svda.options import Options, option
@@ -77,7 +77,7 @@ class Jobs:
             folder = output.with_name(f".{output.name}.work")
             folder.mkdir(parents=True, exist_ok=True)
             files.lock(cleanup.enter_context((folder / "lock").open("a")).fileno(), self._beside)
-            current = folder / fingerprints.of_work(self._task, files.inputs)
+            current = folder / fingerprints.of_work(self._task, dependencies.inputs)
             for other in folder.iterdir():
                 if other.is_dir() and other != current:
                     shutil.rmtree(other)

@@ -12,7 +12,7 @@ from typing import Any
 
 from svda import PACKAGE, fingerprints, progress
 from svda.errors import InputError
-from svda.io import files
+from svda.io import dependencies
 from svda.jobs import JobOptions, store
 from svda.jobs.launchers import KaldiLauncher, Submission, is_plain, plain_start
 from svda.jobs.slurm import Slurm
@@ -101,7 +101,7 @@ def _job_script(folder: Path, threads: int, start: Path) -> Iterator[Path]:
     command = shlex.join([sys.executable, "-P", "-m", "svda.jobs.worker", str(folder), str(threads)])
     search = os.pathsep.join(filter(None, (str(PACKAGE.parent), os.environ.get("PYTHONPATH"))))
     # The variables that the commands in scp tables use, which a launcher may not pass on.
-    needed = {name: os.environ[name] for name in sorted(files.variables) if name in os.environ}
+    needed = {name: os.environ[name] for name in sorted(dependencies.variables) if name in os.environ}
     exports = (f"export {name}={shlex.quote(value)}\n" for name, value in (needed | {"PYTHONPATH": search}).items())
     with contextlib.ExitStack() as cleanup:
         cleanup.callback(script.unlink, missing_ok=True)

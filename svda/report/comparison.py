@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svda.experiment.flaws import Flaws
-from svda.io.trials import Trials
+from svda.io.trials.lists import Trials
 from svda.maths.metrics import CostOptions
 from svda.options import option
 

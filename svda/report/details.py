@@ -11,9 +11,10 @@ import numpy as np
 from svda.corpora import paper
 from svda.errors import examples
 from svda.experiment.layout import Experiment, unfused
-from svda.io import tables, text
+from svda.io import text
+from svda.io.kaldi import tables
+from svda.io.kaldi.vectors import read_vectors
 from svda.io.lineage import Lineage, read_notes
-from svda.io.vectors import read_vectors
 from svda.maths.projection import has_speech
 from svda.options import flag
 from svda.report import plots

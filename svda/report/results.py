@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svda import progress
-from svda.io.trials import read_scores
+from svda.io.trials.lists import read_scores
 from svda.maths.bootstrap import Bootstrap, Interval
 from svda.maths.metrics import CostOptions, Roc, actual_dcf, cllr, eer, min_cllr, min_dcf, roc
 from svda.maths.scoring import NO_SPEECH

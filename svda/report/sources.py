@@ -11,11 +11,12 @@ from svda.errors import InputError
 from svda.experiment import flaws
 from svda.experiment.flaws import Flaws
 from svda.experiment.layout import Experiment, unfused
-from svda.io import tables, text
-from svda.io.datadir import trial_lists
+from svda.io import text
+from svda.io.kaldi import tables
+from svda.io.kaldi.datadir import trial_lists
+from svda.io.kaldi.features import count_speech
 from svda.io.lineage import Lineage, read_notes
-from svda.io.speech import count_speech
-from svda.io.trials import Trials, read_trials, require_both_kinds
+from svda.io.trials.lists import Trials, read_trials, require_both_kinds
 from svda.options import spell
 from svda.report.comparison import Comparison, Scoring, TrialList, find_people
 

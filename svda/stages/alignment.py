@@ -9,9 +9,9 @@ from typing import TypeVar
 import numpy as np
 
 from svda.errors import InputError
-from svda.io import models, tables
+from svda.io.kaldi import models, tables
+from svda.io.kaldi.features import Speech, Utterance
 from svda.io.lineage import Lineage, read_notes
-from svda.io.speech import Speech, Utterance
 from svda.kernels import cores
 from svda.maths.frames import FrameOptions
 from svda.maths.gmm import AlignOptions, Gmm, align

@@ -10,12 +10,14 @@ import numpy as np
 
 from svda import progress
 from svda.errors import InputError, examples
-from svda.io import audio, files, tables
-from svda.io.audio import AudioOptions, Segment
-from svda.io.datadir import EMBEDDINGS, DataDir, choose_sources, kind_of, read_data_dir, trial_lists
-from svda.io.sound import Sound
-from svda.io.speech import count_speech
-from svda.io.trials import read_trials, require_both_kinds
+from svda.io import files
+from svda.io.audio import utterances
+from svda.io.audio.sound import Sound
+from svda.io.audio.utterances import AudioOptions, Segment
+from svda.io.kaldi import tables
+from svda.io.kaldi.datadir import EMBEDDINGS, DataDir, choose_sources, kind_of, read_data_dir, trial_lists
+from svda.io.kaldi.features import count_speech
+from svda.io.trials.lists import read_trials, require_both_kinds
 from svda.kernels import cores
 from svda.maths.mfcc import MfccOptions
 from svda.stages.recordings import by_recording
@@ -58,7 +60,7 @@ def check_data(root: Path, mfcc: MfccOptions, options: AudioOptions, audio_only:
     if undecided := sorted(problems.without_channel):
         problems.append(
             f"{len(undecided)} recordings have different channels and none is chosen: {examples(undecided)}. "
-            + audio.ChannelsDiffer.ADVICE
+            + utterances.ChannelsDiffer.ADVICE
         )
     if len(widths) > 1:
         found = ", but ".join(f"{where} has {width}" for width, where in list(widths.items())[:2])
@@ -113,13 +115,13 @@ def _check_contents(data: DataDir, mfcc: MfccOptions, options: AudioOptions, pro
     widths = {mfcc.num_ceps: f"{data.path}/wav.scp, by --num-ceps,"} if data.segments else {}
 
     def check_audio(segments: list[Segment]) -> None:
-        with audio.skim_recording(segments[0].recording) as sound:
+        with utterances.skim_recording(segments[0].recording) as sound:
             for segment in segments:
                 try:
-                    audio.span(sound, segment, mfcc, options)
+                    utterances.span(sound, segment, mfcc, options)
                     if isinstance(sound, Sound):
-                        audio.channels_of(sound, segment, options)
-                except audio.ChannelsDiffer:
+                        utterances.channels_of(sound, segment, options)
+                except utterances.ChannelsDiffer:
                     problems.without_channel.add(segment.recording.source)
                 except InputError as error:
                     problems.append(f"{segment.where}: {segment.recording.source}: {error}")

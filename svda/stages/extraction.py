@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from svda.io.speech import Utterance
+from svda.io.kaldi.features import Utterance
 from svda.maths.ivector import BATCH, Extractor, Statistics, ivectors, statistics
 from svda.options import Options, option
 from svda.stages.alignment import Aligner

@@ -8,8 +8,9 @@ import numpy as np
 
 from svda import conf
 from svda.errors import InputError
-from svda.io import files, tables
-from svda.io.datadir import DataDir
+from svda.io import dependencies
+from svda.io.kaldi import tables
+from svda.io.kaldi.datadir import DataDir
 from svda.io.lineage import Lineage
 from svda.maths.detector import DetectorOptions
 from svda.maths.mfcc import MfccOptions, lifter
@@ -58,13 +59,13 @@ def _add_record(data: DataDir, together: Lineage) -> bool:
     """Note the options in the records beside a set's archives. Tell whether every archive has one."""
     recorded = True
     for path in dict.fromkeys(entry.path for entry in data.tables["feats"].values()):
-        recorded &= files.exists(path) and together.read(path)
+        recorded &= dependencies.exists(path) and together.read(path)
     return recorded
 
 
 def _add_conf(data: DataDir, together: Lineage) -> bool:
     """Note the options in the set's own conf/mfcc.conf. It is Kaldi's file, so Kaldi's defaults apply."""
-    if not files.exists(path := data.path / "conf/mfcc.conf"):
+    if not dependencies.exists(path := data.path / "conf/mfcc.conf"):
         return False
     settings = conf.as_settings(KALDI_DEFAULTS) | conf.read_conf(str(path))
     together.add_options(conf.build(MfccOptions, settings), str(path), without=["dither"])

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svda.io import audio
-from svda.io.audio import AudioOptions
-from svda.io.sound import Sound
+from svda.io.audio import utterances
+from svda.io.audio.sound import Sound
+from svda.io.audio.utterances import AudioOptions
 from svda.maths import detector
 from svda.maths.detector import DetectorOptions
 from svda.maths.mfcc import MfccOptions, compute_mfcc
-from svda.stages.listening import FAINT_DITHER, Listener
+from svda.stages.detection import FAINT_DITHER, Listener
 
 
 class Features(NamedTuple):
@@ -44,7 +44,9 @@ class FrontEnd:
 
     def of_sound(self, sound: Sound, channel: int = -1) -> Features:
         """Analyse a whole recording."""
-        return self.of_signal("", audio.samples(sound, audio.WHOLE, self.mfcc, self.audio.for_sound(sound, channel)))
+        return self.of_signal(
+            "", utterances.samples(sound, utterances.WHOLE, self.mfcc, self.audio.for_sound(sound, channel))
+        )
 
     def of_signal(self, key: str, signal: Iterator[np.ndarray]) -> Features:
         return analyse([self], key, signal)[0]

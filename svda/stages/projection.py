@@ -5,9 +5,9 @@ from functools import cached_property
 
 from svda.backend.fitting import fit_projection
 from svda.backend.projections import Baseline, PluginOptions, Projection, System, find_system, systems
-from svda.io import models
+from svda.io.kaldi import models
+from svda.io.kaldi.vectors import SessionOptions, read_labelled
 from svda.io.lineage import Lineage
-from svda.io.vectors import SessionOptions, read_labelled
 from svda.jobs import Jobs
 from svda.maths.projection import ProjectionOptions
 from svda.options import Options, option

@@ -12,11 +12,12 @@ import numpy as np
 
 from svda import progress
 from svda.errors import InputError
-from svda.io import audio, tables
-from svda.io.audio import Segment
-from svda.io.codec import Compressed, compress
+from svda.io.audio import utterances
+from svda.io.audio.sound import Sound
+from svda.io.audio.utterances import Segment
+from svda.io.kaldi import tables
+from svda.io.kaldi.codec import Compressed, compress
 from svda.io.lineage import Lineage
-from svda.io.sound import Sound
 from svda.jobs import Jobs
 from svda.kernels import cores, forks
 from svda.options import Options, option
@@ -59,7 +60,7 @@ class Stored(NamedTuple):
 
 def write_features(wav: str, cuts: Cuts, requests: Sequence[Request], jobs: Jobs) -> None:
     """The requests must agree in their audio options and their rate."""
-    segments, count, silent = audio.read_segments(wav, cuts.segments), 0, []
+    segments, count, silent = utterances.read_segments(wav, cuts.segments), 0, []
     recordings = by_recording(segments)
     jobs.keep_work_beside(requests[0].feats)
     reading = Reading(requests, permissive="p" in tables.specifier(wav)[0])
@@ -114,7 +115,7 @@ class Reading:
     def _of_recordings(self, recordings: list[list[Segment]]) -> list[list[Stored]]:
         found = []
         for segments in recordings:
-            with self._permitting(), audio.open_recording(segments[0].recording) as sound:
+            with self._permitting(), utterances.open_recording(segments[0].recording) as sound:
                 found += [self._of_signal(segment.key, self._samples(sound, segment)) for segment in segments]
         return found
 
@@ -124,14 +125,14 @@ class Reading:
         def of_batch(batch: list[tuple[str, list[np.ndarray]]]) -> list[list[Stored]]:
             return [self._of_signal(key, iter(blocks)) for key, blocks in batch]
 
-        with self._permitting(), audio.open_recording(segments[0].recording) as sound:
+        with self._permitting(), utterances.open_recording(segments[0].recording) as sound:
             signals = ((part.key, list(self._samples(sound, part))) for part in segments)
             for done in cores.imap(of_batch, batches(signals, (cost([part]) for part in segments), BATCH)):
                 yield from done
 
     def _samples(self, sound: Sound, segment: Segment) -> Iterator[np.ndarray]:
         widest = max((request.front_end for request in self.requests), key=lambda front_end: front_end.mfcc.top)
-        return audio.samples(sound, segment, widest.mfcc, widest.audio)
+        return utterances.samples(sound, segment, widest.mfcc, widest.audio)
 
     def _of_signal(self, key: str, signal: Iterator[np.ndarray]) -> list[Stored]:
         found = analyse([request.front_end for request in self.requests], key, signal)

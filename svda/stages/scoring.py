@@ -9,8 +9,8 @@ import numpy as np
 
 from svda import progress
 from svda.errors import InputError, examples
-from svda.io import trials
-from svda.io.columns import Extent
+from svda.io.trials import lists
+from svda.io.trials.columns import Extent
 from svda.jobs import Jobs
 from svda.kernels import cores
 from svda.maths.scoring import NO_SPEECH, Scorer
@@ -28,7 +28,7 @@ class _Scored(NamedTuple):
 
 
 def score_trials(
-    scorer: Scorer, models: Sequence[str], tests: Sequence[str], listing: trials.Listing, output: IO[bytes], jobs: Jobs
+    scorer: Scorer, models: Sequence[str], tests: Sequence[str], listing: lists.Listing, output: IO[bytes], jobs: Jobs
 ) -> None:
     places = [{key.encode(): place for place, key in enumerate(keys)} for keys in (models, tests)]
     done = silent = 0
@@ -55,14 +55,14 @@ def score_trials(
 class _Scoring:
     scorer: Scorer
     places: list[dict[bytes, int]]
-    listing: trials.Listing
+    listing: lists.Listing
 
     def __call__(self, extents: Sequence[Extent]) -> Iterator[_Scored]:
         return cores.imap(self._score, extents)
 
     def _score(self, extent: Extent) -> _Scored:
         block, sides = self.listing.block(extent), self.listing.sides
-        models, tests = (trials.look_up(block, column, places) for column, places in zip(sides, self.places))
+        models, tests = (lists.look_up(block, column, places) for column, places in zip(sides, self.places))
         if len(rows := np.flatnonzero((models < 0) | (tests < 0))):
             keys = list(dict.fromkeys(block.word(row, sides[0 if models[row] < 0 else 1]) for row in rows[:1000]))
             first = (extent, int(rows[0]), "model" if models[rows[0]] < 0 else "test")

@@ -14,7 +14,7 @@ import numpy as np
 
 from svda import progress
 from svda.errors import InputError
-from svda.io.speech import Utterance
+from svda.io.kaldi.features import Utterance
 from svda.jobs import Jobs, store
 from svda.kernels import cores
 from svda.maths import sizes, tv
@@ -23,8 +23,8 @@ from svda.maths.moments import Moments, moments
 from svda.maths.schedule import share
 from svda.maths.tv import TvOptions, TvStats
 from svda.stages.alignment import Aligner
+from svda.stages.auto import chosen
 from svda.stages.batches import batches, shuffled
-from svda.stages.choices import chosen
 from svda.stages.extraction import extract
 
 log = logging.getLogger(__name__)

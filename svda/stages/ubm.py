@@ -11,8 +11,8 @@ import numpy as np
 
 from svda import progress
 from svda.errors import InputError
+from svda.io.kaldi.features import Speech, Utterance
 from svda.io.lineage import Lineage
-from svda.io.speech import Speech, Utterance
 from svda.jobs import Jobs, store
 from svda.kernels import cores
 from svda.maths import sizes, ubm
@@ -22,8 +22,8 @@ from svda.maths.mfcc import MfccOptions
 from svda.maths.moments import Moments
 from svda.maths.schedule import share
 from svda.maths.ubm import UbmOptions
+from svda.stages.auto import chosen
 from svda.stages.batches import batches, shuffled
-from svda.stages.choices import chosen
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from svda.errors import InputError
 from svda.io import files
-from svda.io.codec import Reader, Writer
+from svda.io.kaldi.codec import Reader, Writer
 from svda.io.lineage import Lineage, read_notes
 from svda.kernels.products import on_stack
 from svda.maths.gmm import Gmm

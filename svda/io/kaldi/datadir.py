@@ -12,8 +12,9 @@ from typing import Any
 
 from svda import fingerprints
 from svda.errors import InputError, examples
-from svda.io import files, tables, text
-from svda.io.audio import Segment, read_segments
+from svda.io import dependencies, text
+from svda.io.audio.utterances import Segment, read_segments
+from svda.io.kaldi import tables
 
 log = logging.getLogger(__name__)
 
@@ -66,9 +67,11 @@ class DataDir:
 
 def choose_sources(root: Path, audio_only: bool = False) -> dict[str, str]:
     """Return the table that gives each set's utterances. One that all sets have wins, so that all are made alike."""
-    names = [name for name in SETS if name in ("train", "test") or files.exists(f"{files.watch(root)}/{name}")]
+    names = [
+        name for name in SETS if name in ("train", "test") or dependencies.exists(f"{dependencies.watch(root)}/{name}")
+    ]
     wanted = ("wav.scp",) if audio_only else SOURCES
-    present = {name: [table for table in wanted if files.exists(root / name / table)] for name in names}
+    present = {name: [table for table in wanted if dependencies.exists(root / name / table)] for name in names}
     kinds = [set(map(kind_of, found)) for found in present.values() if found]
     common = {name: [t for t in found if all(kind_of(t) in has for has in kinds)] for name, found in present.items()}
     return {name: (common[name] or found)[0] if found else "" for name, found in present.items()}
@@ -83,7 +86,7 @@ def read_data_dir(path: Path, source: str, report: text.Report, needs_speakers: 
     segments, stored, listing = [], {}, path / source
     utt2spk = _speakers(path, report)
     if source == "embeddings.npy":
-        if not (utt2spk and files.exists(path / "utt2spk")):
+        if not (utt2spk and dependencies.exists(path / "utt2spk")):
             raise InputError(f"{path} has no utt2spk to name the rows of {source}. Add one, in the order of the rows.")
         stored = {"embeddings": tables.index_rows(str(listing), list(utt2spk), f"{path}/utt2spk")}
     elif source == "embeddings.npz":
@@ -91,14 +94,14 @@ def read_data_dir(path: Path, source: str, report: text.Report, needs_speakers: 
     elif source in EMBEDDINGS:
         stored = {"embeddings": tables.index(f"scp:{listing}", report=report)}
     elif source == "feats.scp":
-        names = [name for name in ("feats", "vad") if files.exists(path / f"{name}.scp")]
+        names = [name for name in ("feats", "vad") if dependencies.exists(path / f"{name}.scp")]
         stored = {name: tables.index(f"scp:{path / name}.scp", report=report) for name in names}
         _require_same(
             stored["feats"], listing, stored.get("vad", stored["feats"]), path / "vad.scp", report, both=False
         )
     elif source == "wav.scp":
         cuts = path / "segments"
-        segments = read_segments(f"scp:{listing}", str(cuts) if files.exists(cuts) else "", report)
+        segments = read_segments(f"scp:{listing}", str(cuts) if dependencies.exists(cuts) else "", report)
         listing = cuts if cuts.exists() else listing
     else:
         report(f"{path} has no wav.scp, feats.scp, or embeddings.npy, .npz or .scp. Check the path, or add one.")
@@ -110,7 +113,7 @@ def read_data_dir(path: Path, source: str, report: text.Report, needs_speakers: 
             report(f"{path} has no utt2spk. Add one, with an utterance and its speaker on each line.")
         utt2spk = {key: key for key in keys}
     _require_same(keys, listing, utt2spk, path / "utt2spk", report)
-    sessions = text.read_map(path / "utt2session", report) if files.exists(path / "utt2session") else {}
+    sessions = text.read_map(path / "utt2session", report) if dependencies.exists(path / "utt2session") else {}
     genders = _genders(path / "spk2gender", report)
     for name, table, known in (("spk2gender", genders, utt2spk.values()), ("utt2session", sessions, utt2spk)):
         if table and table.keys().isdisjoint(known):
@@ -160,12 +163,12 @@ def _copied(table: Mapping[str, tables.Entry], folder: Path) -> dict[str, tables
 def corpus_label(root: Path) -> bytes:
     """Return the name that a corpus's preparation left, which then goes with its results."""
     label = root / "corpus"
-    return label.read_bytes() if files.exists(label) and label.is_file() else b""
+    return label.read_bytes() if dependencies.exists(label) and label.is_file() else b""
 
 
 def trial_lists(folder: Path) -> list[Path]:
     """Return `trials`, and any others named like `trials-coreext` or `trials_male.csv`: one for each stem."""
-    files.watch(folder)
+    dependencies.watch(folder)
     lists: dict[str, Path] = {}
     for path in sorted(folder.glob("trials*")):
         if re.fullmatch(r"trials([-_][-\w]*)?(\.(csv|tsv|txt|lst|key))?", path.name) and path.is_file():
@@ -174,8 +177,8 @@ def trial_lists(folder: Path) -> list[Path]:
 
 
 def _speakers(path: Path, report: text.Report) -> dict[str, str] | None:
-    utt2spk = text.read_map(path / "utt2spk", report) if files.exists(path / "utt2spk") else None
-    if not files.exists(path / "spk2utt"):
+    utt2spk = text.read_map(path / "utt2spk", report) if dependencies.exists(path / "utt2spk") else None
+    if not dependencies.exists(path / "spk2utt"):
         return utt2spk
     derived: dict[str, str] = {}
     for speaker, row in text.read_table(path / "spk2utt", report).items():
@@ -193,7 +196,7 @@ def _recordings(path: Path, segments: list[Segment]) -> dict[str, str]:
         audio = {s.recording.key: (_real(s.recording.source), s.recording.offset) for s in segments}
     else:  # features and embeddings often keep the tables of their audio beside them, which are otherwise unused
         cuts, listed = (
-            text.read_table(path / name, report=lambda _: None) if files.exists(path / name) else {}
+            text.read_table(path / name, report=lambda _: None) if dependencies.exists(path / name) else {}
             for name in ("segments", "wav.scp")
         )
         cut_from = {key: text.fields(row.value)[0] for key, row in cuts.items()} or {key: key for key in listed}
@@ -217,7 +220,7 @@ def _all_sessions(keys: Iterable[str], listed: Mapping[str, str], recordings: Ma
 
 def _genders(path: Path, report: text.Report) -> dict[str, str]:
     genders = {}
-    for speaker, row in (text.read_table(path, report) if files.exists(path) else {}).items():
+    for speaker, row in (text.read_table(path, report) if dependencies.exists(path) else {}).items():
         if row.value.lower() in _GENDERS:
             genders[speaker] = _GENDERS[row.value.lower()]
         else:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from svda.errors import InputError, examples
-from svda.io import columns, files, spreadsheets, text
+from svda.io import files, text
+from svda.io.trials import columns, spreadsheets
 from svda.kernels import cores
 
 log = logging.getLogger(__name__)

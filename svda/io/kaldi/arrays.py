@@ -11,8 +11,8 @@ from typing import IO
 import numpy as np
 
 from svda.errors import InputError
-from svda.io import files
-from svda.io.codec import Writer
+from svda.io import dependencies, files
+from svda.io.kaldi.codec import Writer
 
 NPY, NPZ = b"\x93NUMPY", b"PK\3\4"  # how each starts
 
@@ -36,7 +36,7 @@ def npz_to_ark(path: str) -> str:
     """Copy the vectors of an .npz file, keyed by utterance, to a temporary Kaldi archive."""
 
     def vectors() -> Iterator[tuple[str, np.ndarray]]:
-        with _reporting(path), zipfile.ZipFile(files.watch(path)) as archive:
+        with _reporting(path), zipfile.ZipFile(dependencies.watch(path)) as archive:
             for name in archive.namelist():
                 key = name.removesuffix(".npy")
                 with archive.open(name) as stream:
@@ -53,7 +53,7 @@ def npz_to_ark(path: str) -> str:
 
 def npy_to_ark(path: str, keys: Sequence[str], listing: str) -> str:
     """Copy the rows of an .npy file, one for each key, to a temporary Kaldi archive."""
-    with open(files.watch(path), "rb") as stream:
+    with open(dependencies.watch(path), "rb") as stream:
         rows = read_npy(stream, path)
     if rows.ndim < 2 or len(rows) != len(keys) or rows.size != len(keys) * rows.shape[-1]:
         raise InputError(

@@ -12,9 +12,10 @@ import numpy as np
 
 from svda import fingerprints
 from svda.errors import InputError
-from svda.io import arrays, files, text
-from svda.io.codec import Compressed, Reader, Writer
-from svda.io.commands import watch_command
+from svda.io import dependencies, files, text
+from svda.io.kaldi import arrays
+from svda.io.kaldi.codec import Compressed, Reader, Writer
+from svda.io.kaldi.commands import watch_command
 from svda.io.lineage import Lineage
 
 log = logging.getLogger(__name__)
@@ -60,7 +61,7 @@ def index(spec: str, lineage: Lineage | None = None, report: text.Report = text.
     for path in [os.path.abspath(name)] if is_one_file else dict.fromkeys(entry.path for entry in entries.values()):
         if path.endswith("|"):
             watch_command(path)
-        elif files.exists(path) and lineage:
+        elif dependencies.exists(path) and lineage:
             lineage.read(path)
     return entries
 
@@ -102,7 +103,7 @@ def writer(spec: str, lineage: Lineage) -> Iterator[Write]:
 
         yield write
         lineage.write(ark, stream)
-        files.digests[full_path] = digest.hexdigest()
+        dependencies.digests[full_path] = digest.hexdigest()
 
 
 def index_rows(npy: str, keys: Sequence[str], listing: str) -> dict[str, Entry]:

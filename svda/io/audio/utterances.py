@@ -13,11 +13,12 @@ from typing import IO, NamedTuple, Self
 import numpy as np
 
 from svda.errors import InputError
-from svda.io import files, tables, text
-from svda.io.codec import Reader
-from svda.io.commands import watch_command
-from svda.io.headers import PLACEHOLDERS, UNKNOWN_LENGTH, Header, cut_short
-from svda.io.sound import Sound, open_sound, skim_sound
+from svda.io import dependencies, files, text
+from svda.io.audio.headers import PLACEHOLDERS, UNKNOWN_LENGTH, Header, cut_short
+from svda.io.audio.sound import Sound, open_sound, skim_sound
+from svda.io.kaldi import tables
+from svda.io.kaldi.codec import Reader
+from svda.io.kaldi.commands import watch_command
 from svda.maths.channels import channels_to_mix
 from svda.maths.mfcc import MfccOptions
 from svda.options import Options, option
@@ -243,7 +244,7 @@ def _recording(key: str, row: text.Row, table: str) -> Recording:
         return Recording(key, row.value, row.where)
     name = re.sub(r"""^(["'])(.*)\1$""", r"\2", row.value)
     path, offset = (name, "") if os.path.isfile(name) else re.findall(r"^(.*?)(?::(\d+))?$", name)[0]
-    return Recording(key, files.watch(text.locate(path, table), audio=True), row.where, int(offset or 0))
+    return Recording(key, dependencies.watch(text.locate(path, table), audio=True), row.where, int(offset or 0))
 
 
 def _wav(reader: Reader) -> bytes:

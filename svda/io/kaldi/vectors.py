@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from svda.errors import InputError, examples
-from svda.io import tables, text
+from svda.io import text
+from svda.io.kaldi import tables
 from svda.io.lineage import Lineage
 from svda.maths.plda import normalise_length
 from svda.maths.projection import Labelled, has_speech

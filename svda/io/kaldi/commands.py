@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from svda.io import files
+from svda.io import dependencies
 
 _PIECE = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s|&;<>()'"\\]+""")
 _TOKEN = re.compile(rf"(?:{_PIECE.pattern})+|\d*>[>&]?|\|\||&&|[|&;(]")
@@ -22,12 +22,12 @@ def watch_command(command: str) -> None:
     for pipeline in _pipelines(command.strip().removesuffix("|")):
         for place, (program, *arguments) in enumerate(pipeline):
             for path in _files(program) if "/" in program else ():
-                files.watch(path, audio=True)
-            named = [files.watch(path, audio=True) for word in arguments for path in _files(word)]
+                dependencies.watch(path, audio=True)
+            named = [dependencies.watch(path, audio=True) for word in arguments for path in _files(word)]
             is_opaque = _OPAQUE.fullmatch(program) or _OPAQUE.fullmatch(os.path.basename(program))
             known = known and not is_opaque and bool(named or place)  # later programs read the pipe
     if not known:
-        files.watch_unknown()
+        dependencies.watch_unknown()
 
 
 def _pipelines(script: str) -> Iterator[list[list[str]]]:
@@ -50,7 +50,7 @@ def _files(word: str) -> list[str]:
     """Return the files that a word names: as a whole, or inside it, as in `--rir=a.wav` and `ark:a.ark:12`."""
     pattern = "".join(map(_as_pattern, _PIECE.findall(word)))
     if word.startswith("~"):
-        files.watch_variable("HOME")
+        dependencies.watch_variable("HOME")
         home, slash, rest = pattern.partition("/")
         pattern = glob.escape(os.path.expanduser(home)) + slash + rest
     if found := _matches(pattern):
@@ -73,7 +73,7 @@ def _as_pattern(piece: str) -> str:
 def _value(found: re.Match[str]) -> str:
     if escaped := found[1]:
         return escaped if escaped in '$`"\\' else found[0]
-    files.watch_variable(name := found[2] or found[3])
+    dependencies.watch_variable(name := found[2] or found[3])
     return os.environ.get(name, "")
 
 
@@ -85,6 +85,6 @@ def _matches(pattern: str) -> list[str]:
     for depth, part in enumerate(parts):
         if re.search(r"[*?[]", re.sub(r"\[[*?[]\]", "", part)):
             for folder in glob.glob("/".join([*parts[:depth], ""]) or "."):
-                files.watch(folder)
+                dependencies.watch(folder)
     # The shell leaves a pattern that matches nothing as it is.
     return [path for path in glob.glob(pattern) or [pattern] if os.path.isfile(path)]

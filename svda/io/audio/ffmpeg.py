@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 from svda.errors import InputError
-from svda.io import headers
-from svda.io.headers import Header
+from svda.io.audio import headers
+from svda.io.audio.headers import Header
 
 # Only these containers are opened. None is a playlist, so no file can make us read another, or the network.
 _WITH_LENGTH = ("mov", "matroska", "asf", "avi", "flv", "flac", "wv", "ape", "tta", "caf", "aiff", "rm")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svda.errors import InputError, examples
-from svda.io import tables
+from svda.io.kaldi import tables
 from svda.io.lineage import Lineage
 from svda.maths.frames import FrameOptions, speech_frames
 from svda.options import Options, option

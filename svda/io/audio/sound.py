@@ -19,8 +19,8 @@ import numpy as np
 import soundfile
 
 from svda.errors import InputError
-from svda.io import ffmpeg, headers
-from svda.io.headers import Header
+from svda.io.audio import ffmpeg, headers
+from svda.io.audio.headers import Header
 
 _FOR_LIBSNDFILE = re.compile(rb"(RIF[FX]|RF64)....WAVE|riff|FORM....AIF|\.snd|dns\.|caff|fLaC|NIST_1A|OggS", re.DOTALL)
 _FOR_FFMPEG = re.compile(rb"....ftyp|\x1a\x45\xdf\xa3|\x30\x26\xb2\x75|ID3[\2-\4]|#!AMR|\xff[\xe2-\xfd]", re.DOTALL)

@@ -1,0 +1,1 @@
+"""Kaldi's formats: tables, models and data directories."""

@@ -1,0 +1,1 @@
+"""Pretrained networks: where to find one, and how to run it."""
