@@ -64,7 +64,7 @@ def choose_plda_shrinkage(data: Labelled, transform: np.ndarray | None, options:
     within, between, steps = options.within_shrinkage, options.between_shrinkage, _faded_steps(data)
     if within is not None and between is not None:
         return options
-    if transform is None or not _whitens(transform[:, : data.dim]):
+    if transform is None or not stretches(transform[:, : data.dim]):
         steps = [step._replace(projection=None if transform is None else 1.0) for step in steps]
     given = {name: value for name, value in {"within": within, "between": between}.items() if value is not None}
     step, reason = _choose(data, [step._replace(**given) for step in steps])
@@ -72,10 +72,10 @@ def choose_plda_shrinkage(data: Labelled, transform: np.ndarray | None, options:
     return replace(options, within_shrinkage=step.within, between_shrinkage=step.between)
 
 
-def _whitens(directions: np.ndarray) -> bool:
+def stretches(directions: np.ndarray) -> bool:
     """Tell a transform that stretches some directions more than others from one that only turns and selects."""
-    stretches = np.linalg.svd(directions, compute_uv=False)
-    return bool(stretches[0] > 1.001 * stretches[-1])
+    gains = np.linalg.svd(directions, compute_uv=False)
+    return bool(gains[0] > 1.001 * gains[-1])
 
 
 def _faded_steps(data: Labelled) -> list[Shrinkage]:

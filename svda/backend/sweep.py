@@ -1,6 +1,7 @@
 """Projections at several dimensions and costs. Each set of SVMs is solved once, and each eigenproblem once."""
 
 import logging
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
@@ -8,12 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from svda import conf
 from svda.backend import choices
 from svda.backend.fitting import compute_scatters
 from svda.backend.projections import PluginOptions, Projection, System, find_system, systems
 from svda.jobs import Jobs
+from svda.maths.plda import PldaOptions
 from svda.maths.projection import TWO_THIRDS, Labelled, ProjectionOptions, affine, dim_to_keep, discriminant_directions
-from svda.options import Options, option, spell
+from svda.options import Options, option, spell, spell_all
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +26,9 @@ class SweepOptions(PluginOptions):
     systems: tuple[str, ...] = option((), "Systems to vary; by default, all that have a projection")
     dims: tuple[int, ...] = option((), "Dimensions to try, besides all and the paper's two thirds", at_least=1)
     costs: tuple[float, ...] = option((), "Costs to try, in systems that have --cost", above=0, at_most=1e6)
+    durations: tuple[str, ...] = option((), "Also score these cuts; 3 means the table test-3s.scp beside test.scp")
     adapt_to: str = option("", "A table of unlabelled vectors to adapt each PLDA to")
+    plda_config: str = option("", "A conf file for the PLDA alone, which then has its own --one-recording-weight")
 
     @cached_property
     def known(self) -> dict[str, System]:
@@ -36,6 +41,19 @@ class SweepOptions(PluginOptions):
             for row in self.known.values()
             if isinstance(row.method, Projection)
         }
+
+    def test_tables(self, test: str) -> dict[str, str]:
+        """Name the table of test vectors for each duration."""
+        stem, extension = os.path.splitext(test)
+        return {"full": test} | {seconds: f"{stem}-{seconds}s{extension}" for seconds in self.durations}
+
+    def plda_options(self, typed: PldaOptions) -> PldaOptions:
+        if not self.plda_config:
+            return typed
+        own = conf.read_conf(self.plda_config)
+        conf.refuse_unknown(own, vars(typed))
+        others = replace(typed, one_recording_weight=PldaOptions.one_recording_weight)
+        return conf.build(PldaOptions, conf.as_settings(spell_all(others)) | own)
 
 
 class Variant(NamedTuple):
