@@ -91,7 +91,7 @@ def test_choices_are_logged_and_explicit_values_win(caplog):
     sessions = write("sessions", "".join(f"train{s:03d}-00{u} {s}\n" for s in range(60) for u in range(4)))
     tool("train-lda", f"--config={ROOT}/conf/lda.conf", f"--utt2session={sessions}", *training, "transform.mat")
     tool("train-plda", f"--config={ROOT}/conf/plda.conf", "--between-shrinkage=0.25", *training, "plda")
-    assert f"chose --shrinkage={read_notes('transform.mat')['shrinkage']:g} by cross-validation" in caplog.text
+    assert f"chose --shrinkage={read_notes('transform.mat')['shrinkage']:g} and --ratio-power=" in caplog.text
     assert "chose --one-recording-weight=0.5 on average: 60 speakers" in caplog.text
     assert read_notes("plda")["between_shrinkage"] == 0.25
 

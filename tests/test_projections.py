@@ -1,14 +1,17 @@
 import itertools
+import logging
 from collections import Counter
 
 import numpy as np
 import pytest
 import scipy.linalg
-from support import command, planted, refused, run, tool, write_labelled
+import scipy.spatial
+from support import ROOT, command, planted, refused, run, tool, write_labelled
 
+from svda.backend import sampling, svms
 from svda.io.kaldi import models
 from svda.io.lineage import Lineage, read_notes
-from svda.maths.svda import speaker_groups
+from svda.maths.svda import sampled_groups, speaker_groups
 
 
 def trained(name, data, *options):
@@ -166,3 +169,85 @@ def test_nda_equals_a_loop_over_vectors():
         between += reaches.min() / reaches.sum() * np.outer(offset, offset)
     transform = trained("train-nda", data, "--neighbours=4", "--distance-power=2")
     assert_solves(transform, between, scatter_within(vectors, labels) / len(vectors), 1e-4)
+
+
+@pytest.mark.parametrize("name", ["train-lda", "train-svda", "train-nda"])
+def test_a_power_only_stretches_the_directions_and_the_best_most(name):
+    data = planted([6] * 30, 8)
+    plain, stretched = (trained(name, data, "--dim=5", f"--ratio-power={power}") for power in (0, 0.5))
+    factors = np.linalg.norm(stretched, axis=1) / np.linalg.norm(plain, axis=1)
+    np.testing.assert_allclose(stretched, plain * factors[:, None], atol=1e-5)
+    assert (np.diff(factors) < 0).all()
+
+
+def test_the_weights_are_a_power_of_the_ratios():
+    data = planted([6] * 30, 8)
+    within = scatter_within(data.vectors, data.speakers) / len(data.vectors)
+    ratios = scipy.linalg.eigvalsh(np.cov(data.speaker_means.T), within)[::-1]
+    directions = trained("train-lda", data, "--dim=8", "--ratio-power=0.5")[:, :-1]
+    np.testing.assert_allclose(directions @ within @ directions.T, np.diag(ratios / ratios.mean() + 0.3), atol=1e-4)
+
+
+def test_with_the_recipes_confs_svda_is_not_lda_turned():
+    def metric(name, *options):
+        directions = trained(f"train-{name}", data, f"--config={ROOT}/conf/{name}.conf", *options)[:, :-1]
+        return directions.T @ directions
+
+    data = planted([3] * 60, 8)
+    np.testing.assert_allclose(metric("svda", "--ratio-power=0"), metric("lda", "--ratio-power=0"), atol=0.01)
+    assert np.abs(metric("svda", "--shrinkage=0") - metric("lda", "--shrinkage=0")).max() > 0.01
+    assert read_notes("transform.mat")["ratio_power"] > 0
+
+
+@pytest.mark.parametrize("option", ["--dim=8", "--dim-share=0.5", f"--config={ROOT}/conf/paper/lda.conf --dim=auto"])
+def test_a_set_dimension_and_the_papers_conf_keep_the_papers_equations(option):
+    data, options = planted([6] * 30, 8), (f"--config={ROOT}/conf/lda.conf", *option.rsplit(" ", 1))
+    np.testing.assert_array_equal(*(trained("train-lda", data, *options, *more) for more in ([], ["--ratio-power=0"])))
+
+
+@pytest.mark.parametrize("speakers", [100, 1115, 1600])
+def test_a_sample_of_pairs_is_balanced(speakers):
+    rivals = np.zeros(speakers, int)
+    for group in sampled_groups(speakers, 0.3):
+        rivals[group] += len(group) - 1
+    assert rivals.min() >= 0.92 * rivals.max()
+    assert rivals.mean() == pytest.approx(0.3 * speakers, rel=0.15)
+    assert sampled_groups(speakers, 1) is None is sampled_groups(30, 0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "sizes", "logged"),
+    [
+        ("train-svda", [], [5, 15] * 100, "sampled 2880 of the 19900 pairs"),
+        ("train-svda", [], [150, 20] * 10, "sampled 700 of the 1700 vectors"),
+        ("train-svda", ["--strategy=whitened-ovr"], [150, 20] * 10, "sampled 700 of the 1700 vectors"),
+        ("train-nda", [], [150, 20] * 10, "sampled 700 of the 1700 vectors"),
+    ],
+)
+def test_a_sample_is_logged_and_gives_nearly_the_same_distances(name, options, sizes, logged, caplog):
+    caplog.set_level(logging.INFO)
+    data, options = planted(sizes, 12), (*options, "--dim-share=1", "--ratio-power=0.25")
+    exact = trained(name, data, *options)
+    np.testing.assert_array_equal(trained(name, data, *options, "--sample-above=2000"), exact)
+    assert "sampled" not in caplog.text
+    sampled = trained(name, data, *options, "--sample-above=500")
+    assert logged in caplog.text
+    distances = [scipy.spatial.distance.pdist(data.vectors[::9] @ one[:, :-1].T) for one in (exact, sampled)]
+    assert 0.99 < np.corrcoef(distances)[0, 1] < 1
+
+
+def test_a_huge_speaker_is_thinned_even_in_a_small_set(caplog):
+    caplog.set_level(logging.INFO)
+    trained("train-svda", planted([900, 9, 9], 4), "--sample-above=15000")
+    assert "at most 500 of each speaker" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["train-svda", "train-nda"])
+def test_long_work_is_announced(name, caplog, monkeypatch):
+    data = planted([4] * 30, 5)
+    monkeypatch.setattr(svms, "WORTH_TIMING", 0)
+    trained(name, data)
+    assert "minutes" not in caplog.text
+    monkeypatch.setattr(sampling, "LONG", 0)
+    trained(name, data)
+    assert "minutes" in caplog.text and "--sample-above" in caplog.text

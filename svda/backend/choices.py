@@ -3,13 +3,15 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from svda.maths.domains import likeness_to_others
 from svda.maths.plda import PldaOptions
-from svda.maths.projection import Labelled
+from svda.maths.projection import Labelled, ProjectionOptions
 from svda.maths.validation import Shrinkage, cross_validate
+from svda.options import flag
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +26,7 @@ STEPS = (
     Shrinkage(1.0, 0.65, 0.8),
     Shrinkage(1.0, 0.8, 0.9),
 )
+LEAST_POWER, MOST_POWER = 0.02, 0.3  # for --ratio-power; chosen on development speakers
 HALF_TRUSTED = 10  # with this many speakers, every step is moved halfway to the centred cosine
 ENOUGH_WITH_TWO = 30  # speakers with two recordings, to show how recordings differ
 
@@ -49,10 +52,21 @@ def weigh_speakers(data: Labelled, weight: float | None) -> Labelled:
     return replace(data, given_weights=weights)
 
 
-def choose_projection_shrinkage(data: Labelled) -> float:
+def choose_for_projection(data: Labelled, options: ProjectionOptions) -> ProjectionOptions:
+    """Fill in the shrinkage and the power, where they are auto. Neither depends on the kind of projection.
+
+    The more shrinkage the speakers call for, the less their ratios can be trusted, and the lower the power.
+    """
+    if options.ratio_power is None and options.sets_dim:
+        options = replace(options, ratio_power=0.0)
+    if options.shrinkage is not None and options.ratio_power is not None:
+        return options
     step, reason = _choose(data, _faded_steps(data))
-    log.info("chose --shrinkage=%g %s", step.projection, reason)
-    return step.projection or 0.0
+    power = round(max(MOST_POWER * (1 - (step.projection or 0)), LEAST_POWER), 2)
+    found: dict[str, Any] = {"shrinkage": step.projection, "ratio_power": power}
+    chosen = {name: value for name, value in found.items() if getattr(options, name) is None}
+    log.info("chose %s %s", " and ".join(f"{flag(name)}={value:g}" for name, value in chosen.items()), reason)
+    return replace(options, **chosen)
 
 
 def choose_plda_shrinkage(data: Labelled, transform: np.ndarray | None, options: PldaOptions) -> PldaOptions:

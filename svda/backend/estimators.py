@@ -81,6 +81,7 @@ class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator)
     dim_share: float | Auto = ProjectionOptions.dim_share
     match_lda: bool = ProjectionOptions.match_lda
     shrinkage: float | Auto = ProjectionOptions.shrinkage
+    ratio_power: float | Auto = ProjectionOptions.ratio_power
     blend: float | Auto = ProjectionOptions.blend
     one_recording_weight: float | Auto = ProjectionOptions.one_recording_weight
 
@@ -113,6 +114,7 @@ class SVDA(_Projection):
     strategy: str = SvdaOptions.strategy
     cost: float = SvdaOptions.cost
     weak_weight: float = SvdaOptions.weak_weight
+    sample_above: int = SvdaOptions.sample_above
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -123,6 +125,7 @@ class NDA(_Projection):
 
     neighbours: int = NdaOptions.neighbours
     distance_power: float = NdaOptions.distance_power
+    sample_above: int = NdaOptions.sample_above
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -2,7 +2,6 @@
 
 import inspect
 import logging
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from svda.backend.projections import Baseline, Projection
 from svda.backend.scale import Scale
 from svda.errors import InputError
 from svda.jobs import Jobs
+from svda.kernels import cores
 from svda.maths.plda import Plda, PldaOptions, normalise_length, train_plda
 from svda.maths.projection import (
     Labelled,
@@ -37,20 +37,22 @@ def fit_projection(method: Projection | Baseline, data: Labelled, options: Proje
         transform = method.transform(data)
         return Fitted(transform, {"dim": data.dim, **(scale if transform[:, -1].any() else {})})
     data = choices.weigh_speakers(data, options.one_recording_weight)
-    if options.shrinkage is None:
-        options = replace(options, shrinkage=choices.choose_projection_shrinkage(data))
+    options = choices.choose_for_projection(data, options)
     scatters = compute_scatters(method, data, options, jobs)
     transform = train_projection(data, scatters, options)
     log.info("kept %d of %d dimensions", len(transform), data.dim)
-    return Fitted(transform, {"dim": len(transform), "shrinkage": options.shrinkage or 0, **scatters.notes, **scale})
+    chosen = {"dim": len(transform), "shrinkage": options.shrinkage, "ratio_power": options.ratio_power}
+    return Fitted(transform, {**chosen, **scatters.notes, **scale})
 
 
 def fit_plda(data: Labelled, transform: np.ndarray | None, options: PldaOptions) -> tuple[Plda, dict[str, Any]]:
     """Project, normalise and train. Returns the model, and notes on it."""
     data = choices.weigh_speakers(data, options.one_recording_weight)
     options = choices.choose_plda_shrinkage(data, transform, options)
-    projected = data.with_vectors(normalise_length(project(transform, data.vectors)))
-    plda, history = train_plda(projected, options)
+    projected = np.empty((len(data.vectors), data.dim if transform is None else len(transform)))
+    for block in cores.slices(len(projected), 4096):  # all at once would take three times the memory
+        projected[block] = normalise_length(project(transform, data.vectors[block]))
+    plda, history = train_plda(data.with_vectors(projected), options)
     return plda, {
         "vector_size": data.dim,
         "transformed": transform is not None,

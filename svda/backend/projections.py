@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from svda.backend.sampling import train_nda_scatters
 from svda.backend.svms import train_svda_scatters
 from svda.errors import InputError, suggestion
 from svda.io import dependencies
-from svda.maths.nda import NdaOptions, nda_scatters
+from svda.maths.nda import NdaOptions
 from svda.maths.projection import Labelled, ProjectionOptions, centring, identity, lda_scatters
 from svda.maths.svda import STRATEGIES, SvdaOptions
 from svda.options import Options, option
@@ -44,7 +45,7 @@ PROJECTIONS: dict[str, Projection | Baseline] = {
     "lda": Projection(lda_scatters, base_confs=()),
     "svda": Projection(train_svda_scatters, SvdaOptions, STRATEGIES, base_confs=()),
     "none": Baseline(centring),
-    "nda": Projection(nda_scatters, NdaOptions),
+    "nda": Projection(train_nda_scatters, NdaOptions),
     "cosine": Baseline(identity, scoring="cosine"),
 }
 

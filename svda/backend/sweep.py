@@ -15,7 +15,15 @@ from svda.backend.fitting import compute_scatters
 from svda.backend.projections import PluginOptions, Projection, System, find_system, systems
 from svda.jobs import Jobs
 from svda.maths.plda import PldaOptions
-from svda.maths.projection import TWO_THIRDS, Labelled, ProjectionOptions, affine, dim_to_keep, discriminant_directions
+from svda.maths.projection import (
+    TWO_THIRDS,
+    Labelled,
+    ProjectionOptions,
+    affine,
+    dim_to_keep,
+    discriminant_directions,
+    weighted,
+)
 from svda.options import Options, option, spell, spell_all
 
 log = logging.getLogger(__name__)
@@ -66,19 +74,19 @@ class Variant(NamedTuple):
 def variants(
     data: Labelled, sweep: SweepOptions, options_of: Mapping[str, ProjectionOptions], jobs: Jobs
 ) -> Iterator[Variant]:
-    weighted = cache(partial(choices.weigh_speakers, data))
-    choose_shrinkage = cache(choices.choose_projection_shrinkage)
+    weigh, choose = cache(partial(choices.weigh_speakers, data)), cache(choices.choose_for_projection)
     for name, method, options, is_configured in _runs(sweep, options_of):
-        speakers, cost = weighted(options.one_recording_weight), getattr(options, "cost", "")
-        shrinkage = choose_shrinkage(speakers) if options.shrinkage is None else options.shrinkage
+        speakers, cost = weigh(options.one_recording_weight), getattr(options, "cost", "")
+        shrinkage = choose(speakers, ProjectionOptions(shrinkage=options.shrinkage)).shrinkage or 0
         scatters = compute_scatters(method, speakers, replace(options, shrinkage=shrinkage), jobs)
         directions = discriminant_directions(scatters, shrinkage)
+        # Each variant has its dimension set, which makes an automatic power none.
+        directions = weighted(directions, scatters.between, options.ratio_power or 0)
         keep = partial(dim_to_keep, speakers, scatters, len(directions))
-        # Where every direction is kept, projections and costs hardly differ. Two thirds is where the paper compares.
-        keeps_all = options.dim is None and options.dim_share in (None, 1)
-        reduced = keep(replace(options, dim_share=TWO_THIRDS, match_lda=True) if keeps_all else options)
+        # Two thirds is where the paper compares.
+        reduced = keep(options if options.sets_dim else replace(options, dim_share=TWO_THIRDS, match_lda=True))
         dims = []
-        if is_configured and keeps_all:
+        if is_configured and not options.sets_dim:
             dims.append(("two-thirds", reduced))
         if is_configured and keep(options) < len(directions):
             dims.append(("no-reduction", len(directions)))

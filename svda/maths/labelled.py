@@ -48,6 +48,10 @@ class Labelled:
         """The number of vectors, weighted."""
         return float(self.weights @ self.sizes)
 
+    @property
+    def session_numbers(self) -> np.ndarray:
+        return np.arange(len(self.vectors)) if self.sessions is None else self.sessions
+
     @cached_property
     def recordings(self) -> np.ndarray:
         """(S,) each speaker's number of recordings. Without sessions, each vector is one."""
@@ -82,3 +86,23 @@ class Labelled:
         sizes = np.add.reduceat(keep.astype(int), self.bounds[:-1])
         sessions = None if self.sessions is None else self.sessions[keep]
         return Labelled(self.vectors[keep], sizes[sizes > 0], sessions, self.weights[sizes > 0])
+
+    def thinned(self, most: int) -> "Labelled":
+        """Keep at most so many vectors of each speaker, drawn from its recordings in turn.
+
+        The draw follows from the vectors' distances from their mean, and so not from their order or names.
+        """
+        if self.sizes.max() <= most:
+            return self
+        mean, lots = self.mean.astype(self.vectors.dtype), np.empty(len(self.vectors))
+        distances = [np.linalg.norm(self.vectors[block] - mean, axis=1) for block in cores.slices(len(lots), 4096)]
+        lots[np.argsort(np.concatenate(distances))] = np.random.default_rng(0).random(len(lots))
+        turns = _places_within(self.speakers * (self.session_numbers.max() + 1) + self.session_numbers, lots)
+        return self.subset(_places_within(self.speakers, turns + lots) < most)
+
+
+def _places_within(groups: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Return each item's place in its group, when that is sorted by key."""
+    order, places = np.lexsort((keys, groups)), np.empty(len(groups), int)
+    places[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return places

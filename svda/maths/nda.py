@@ -9,17 +9,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from svda.kernels import cores
-from svda.maths.projection import Labelled, ProjectionOptions, Scatters
+from svda.maths.projection import Labelled, SampleOptions, Scatters
 from svda.options import option
 
 
 @dataclass(frozen=True)
-class NdaOptions(ProjectionOptions):
+class NdaOptions(SampleOptions):
     neighbours: int = option(10, "Nearest neighbours, by cosine distance", at_least=1, at_most=1000)
     distance_power: float = option(1.0, "How sharply the weight falls away from the boundary", at_least=0, at_most=20)
 
 
-def nda_scatters(data: Labelled, options: NdaOptions) -> Scatters:
+def nda_scatters(data: Labelled, sample: Labelled, options: NdaOptions) -> Scatters:
+    """Neighbours are sought in `sample`, which is the data or a part of it."""
+    count = len(sample.vectors)
+    return Scatters(
+        _between(sample, options), data.within_scatter() / data.count, count - 1, f"{count} vectors give NDA"
+    )
+
+
+def _between(data: Labelled, options: NdaOptions) -> np.ndarray:
     centred = (data.vectors - data.mean).astype(np.float32)
     centred /= np.abs(centred).max() or 1
     units = centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-20)
@@ -41,5 +49,4 @@ def nda_scatters(data: Labelled, options: NdaOptions) -> Scatters:
             offsets[row - block.start] = np.sqrt(weight) * (centred[row] - centred[rivals].mean(axis=0))
         return (offsets.T @ offsets,)
 
-    (between,) = cores.total(cores.imap(scatter, cores.slices(count, 256)))
-    return Scatters(between, data.within_scatter() / data.count, count - 1, f"{count} vectors give NDA")
+    return cores.total(cores.imap(scatter, cores.slices(count, 256)))[0]

@@ -13,6 +13,7 @@ from svda.options import option
 
 NULL = 1e-10  # eigenvalues under this share of the largest are rounding
 TWO_THIRDS = 0.66667  # the paper keeps 400 of 600; rounded up, as the dimension is rounded down
+RATIO_FLOOR = 0.3  # of the mean ratio: new speakers also differ in directions where the training speakers do not
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,22 @@ class ProjectionOptions(WeightOptions):
     shrinkage: float | None = option(
         0.0, "Pull the within-class scatter this far towards a multiple of I; or auto", at_least=0, at_most=1
     )
+    ratio_power: float | None = option(
+        0.0, "Weight each direction by this power of its ratio in Eq. (4); auto is 0 with --dim", at_least=0, at_most=2
+    )
     blend: float | None = option(
         None, "Mix this share of LDA's S_b into the between-class scatter; auto is usually 0", at_least=0, at_most=1
+    )
+
+    @property
+    def sets_dim(self) -> bool:
+        return self.dim is not None or self.dim_share not in (None, 1)
+
+
+@dataclass(frozen=True)
+class SampleOptions(ProjectionOptions):
+    sample_above: int = option(
+        0, "With more vectors than this, learn the between-class scatter from a sample; 0 for never", at_least=0
     )
 
 
@@ -82,6 +97,12 @@ def discriminant_directions(scatters: Scatters, shrinkage: float) -> np.ndarray:
     return directions * np.sign(np.take_along_axis(directions, np.abs(directions).argmax(axis=1)[:, None], axis=1))
 
 
+def weighted(directions: np.ndarray, between: np.ndarray, power: float) -> np.ndarray:
+    """Stretch the better directions. Without this, and with all of them kept, `between` would only turn the space."""
+    ratios = np.einsum("kr,kr->k", directions @ between, directions).clip(min=0)
+    return directions * (ratios / (ratios.mean() or 1) + RATIO_FLOOR)[:, None] ** power
+
+
 def dim_to_keep(data: Labelled, scatters: Scatters, available: int, options: ProjectionOptions) -> int:
     """Beyond the rank of the between-class scatter the directions have no order, so all or none of those are kept."""
     most = min(available, scatters.most or available)
@@ -101,8 +122,9 @@ def dim_to_keep(data: Labelled, scatters: Scatters, available: int, options: Pro
 
 
 def train_projection(data: Labelled, scatters: Scatters, options: ProjectionOptions) -> np.ndarray:
-    """Return the affine (dim, R + 1) transform. A shrinkage that has not been chosen is none."""
+    """Return the affine (dim, R + 1) transform. A shrinkage or a power that has not been chosen is none."""
     directions = discriminant_directions(scatters, options.shrinkage or 0)
+    directions = weighted(directions, scatters.between, options.ratio_power or 0)
     return affine(directions[: dim_to_keep(data, scatters, len(directions), options)], data.mean)
 
 

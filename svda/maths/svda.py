@@ -10,10 +10,11 @@ import numpy as np
 
 from svda.kernels import svm
 from svda.maths.plda import normalise_length
-from svda.maths.projection import Labelled, ProjectionOptions, Scatters, affine, project, shrink, whitening
+from svda.maths.projection import Labelled, SampleOptions, Scatters, affine, project, shrink, whitening
 from svda.options import option
 
 STRATEGIES = ("weighted-ovo", "ovo", "ovr", "whitened-ovr")
+GROUP, FEWEST_ROUNDS = 16, 2  # a sample of the pairs is made of rounds, each of which deals the speakers into groups
 RIVALS = 128  # other speakers' vectors that a one-vs-rest SVM starts with
 # whitened-ovr's settings, chosen on development speakers; see docs/results.md.
 WHITENED_BLEND, WHITENED_SHARE = 0.08, 0.5
@@ -21,7 +22,7 @@ SPEAKERS_PER_DIMENSION = 5  # with fewer, dropping directions gains nothing or d
 
 
 @dataclass(frozen=True)
-class SvdaOptions(ProjectionOptions):
+class SvdaOptions(SampleOptions):
     strategy: str = option("weighted-ovo", "Which SVMs to train, and how to weight them", STRATEGIES)
     cost: float = option(1.0, "The SVMs' C, for vectors of mean squared length 1", above=0, at_most=1e6)
     weak_weight: float = option(
@@ -76,6 +77,19 @@ def speaker_groups(speakers: int, one_vs_rest: bool) -> list[np.ndarray]:
     return [group for group in groups if len(group) > 1]
 
 
+def sampled_groups(speakers: int, share: float) -> list[np.ndarray] | None:
+    """Return groups that hold about this share of the pairs, or nothing if that would save no work.
+
+    Eq. (7) is a sum over pairs, so a sample estimates it. Each speaker is in one group a round, and so in about as
+    many pairs as any other.
+    """
+    rounds = max(FEWEST_ROUNDS, round(share * speakers / GROUP))
+    if share >= 1 or rounds * GROUP >= speakers:
+        return None
+    orders = map(np.random.default_rng(0).permutation, [speakers] * rounds)
+    return [group for order in orders for group in np.array_split(order, -(-speakers // GROUP))]
+
+
 def solve_groups(data: Labelled, groups: Sequence[np.ndarray], options: SvdaOptions) -> SvmStats:
     """Train the SVMs of some groups on standardised data."""
     count, size = data.vectors.shape
@@ -91,10 +105,12 @@ def solve_groups(data: Labelled, groups: Sequence[np.ndarray], options: SvdaOpti
     return stats
 
 
-def svda_scatters(data: Labelled, stats: SvmStats, back: np.ndarray | None, options: SvdaOptions) -> Scatters:
+def svda_scatters(
+    data: Labelled, support: Labelled, stats: SvmStats, back: np.ndarray | None, options: SvdaOptions
+) -> Scatters:
     # The paper gives no formula for the weight. This one is the project's choice.
     weights = (options.weak_weight if options.strategy == "weighted-ovo" else 1.0) ** np.arange(3)
-    support, speakers = data.subset(stats.support > 0), len(data.sizes)
+    speakers = len(data.sizes)
     within = support.within_scatter() / support.count  # Eq. (8)
     planes = min(speakers if options.one_vs_rest else math.inf, math.comb(speakers, 2))
     reason = f"{speakers} speakers give {options.strategy}"

@@ -41,7 +41,7 @@ def cross_validate(data: Labelled, candidates: Sequence[Shrinkage]) -> Validatio
         data = replace(data, sessions=np.arange(len(data.vectors)))
     if np.count_nonzero(data.recordings > 1) < FEWEST_SPEAKERS:
         return None
-    data = _thin(data, VECTORS_PER_SPEAKER)
+    data = data.thinned(VECTORS_PER_SPEAKER)
     ranked = np.argsort(np.linalg.norm(data.speaker_means - data.mean, axis=1))
     ranked = ranked[data.recordings[ranked] > 1]
     step = max(FOLDS, -(-len(ranked) // SPEAKERS_PER_FOLD))
@@ -52,8 +52,8 @@ def cross_validate(data: Labelled, candidates: Sequence[Shrinkage]) -> Validatio
 
 def _errors(data: Labelled, held_out: np.ndarray, candidates: Sequence[Shrinkage]) -> list[float]:
     is_held = np.isin(data.speakers, held_out)
-    training, tests = data.subset(~is_held), _thin(data.subset(is_held), max(6, VECTORS_PER_FOLD // len(held_out)))
-    pairs = np.triu(np.not_equal.outer(_sessions(tests), _sessions(tests)))
+    training, tests = data.subset(~is_held), data.subset(is_held).thinned(max(6, VECTORS_PER_FOLD // len(held_out)))
+    pairs = np.triu(np.not_equal.outer(tests.session_numbers, tests.session_numbers))
     is_target = np.equal.outer(tests.speakers, tests.speakers)[pairs]
     singly = Labelled(tests.vectors, np.ones(len(tests.vectors), int))
     scatter, errors = training.within_scatter() / training.count, []
@@ -78,24 +78,3 @@ def _moments(data: Labelled) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     within = data.within_scatter() / (data.weights @ (data.sizes - 1)) + 1e-9 * np.eye(data.dim)
     offsets = data.speaker_means - mean
     return mean, offsets.T * shares @ offsets - within * (shares @ (1 / data.sizes)), within
-
-
-def _thin(data: Labelled, most: int) -> Labelled:
-    """Keep at most so many vectors of each speaker, drawn from its recordings in turn."""
-    distances = np.linalg.norm(data.vectors - data.mean.astype(data.vectors.dtype), axis=1)
-    lots = np.empty(len(distances))
-    lots[np.argsort(distances)] = np.random.default_rng(0).random(len(distances))
-    recordings = data.speakers * (_sessions(data).max() + 1) + _sessions(data)
-    turns = _places_within(recordings, lots)
-    return data.subset(_places_within(data.speakers, turns + lots) < most)
-
-
-def _places_within(groups: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Return each item's place in its group, when that is sorted by key."""
-    order, places = np.lexsort((keys, groups)), np.empty(len(groups), int)
-    places[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
-    return places
-
-
-def _sessions(data: Labelled) -> np.ndarray:
-    return np.arange(len(data.vectors)) if data.sessions is None else data.sessions
