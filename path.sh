@@ -48,3 +48,6 @@ elif [ -d "$SVDA_ROOT/svda" ]; then
 fi
 PATH=$SVDA_ROOT/bin:$(dirname "$(command -v "$SVDA_PYTHON")"):$PATH
 export SVDA_ROOT SVDA_PYTHON PATH
+
+# refresh COMMAND ARGUMENT...: run any executable, unless a run of the recipe finds its files up to date.
+refresh() { "$SVDA_PYTHON" -P -m svda.experiment.refresh "$@"; }
