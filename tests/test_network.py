@@ -1,29 +1,26 @@
-"""Pretrained networks: their features, the recipe around them, and fetching them."""
+"""Pretrained networks: their features, their files, and the recipe around them."""
 
-import hashlib
 import json
 import re
 import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+import sys
 from pathlib import Path
 
 import kaldi_native_fbank as knf
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import soundfile
 import soxr
+from onnx import TensorProto, helper, numpy_helper
 from support import (
-    ENV,
     ROOT,
     TINY,
-    command,
     read_ark,
     recipe,
     refused,
     results,
-    run,
     scores_in,
     speech,
     stacked,
@@ -37,6 +34,9 @@ from support import (
 
 from svda.api import Model
 from svda.embedders import network
+from svda.embedders.network import NetworkEmbedder
+from svda.io.audio.sound import open_sound
+from svda.io.audio.utterances import WHOLE
 
 
 def wideband(samples):
@@ -79,8 +79,112 @@ def cosine(a, b):
 )
 def test_each_familys_features(metadata, family, settings):
     samples, model = wideband(speech()) // 20, write_network("net.onnx", **metadata)  # quiet, so that the floor shows
-    ours = embedded(model, write_audio("a.wav", samples, 16000), f"--family={family}", "--all-frames", "--dither=0")
+    ours = embedded(model, write_audio("a.wav", samples, 16000), f"--family={family}", "--all-frames")
     np.testing.assert_allclose(ours, independent(model, samples, **settings), atol=2e-3)
+
+
+def test_speechbrains_features():
+    """The values are those of SpeechBrain 1.1.2: Fbank(n_mels=80), and then InputNormalization by the sentence."""
+    expected = [
+        [46.02, 57.65, 7.3, -4.59, 2.73],
+        [-8.03, -10.52, 55.42, -20.3, -13.35],
+        [-8.03, -12.59, -19.5, 52.34, -11.36],
+        [4.48, 1.35, 1.97, 7.97, 45.14],
+    ]
+    times = np.arange(8000) / 16000
+    chirp = np.round(9000 * np.sin(2 * np.pi * (200 * times + 7000 * times**2))).astype(np.int16)
+    model = with_shares(write_network("net.onnx", framework=""))
+    embedder = NetworkEmbedder.build({"network": model}, {"family": "speechbrain", "all_frames": "true"})
+    with write_audio("a.wav", chirp, 16000).open("rb") as stream, open_sound(stream) as sound:
+        (frames,) = embedder.pieces(sound, WHOLE)
+    assert frames.shape == (51, 80)
+    np.testing.assert_allclose(frames[np.ix_([0, 12, 30, 50], [0, 9, 40, 62, 79])], expected, atol=0.01)
+    theirs = onnxruntime.InferenceSession(model).run(None, {"feats": frames[None], "lens": np.ones(1, np.float32)})
+    np.testing.assert_allclose(embedded(model, "a.wav", "--family=speechbrain", "--all-frames"), theirs[0][0, 0])
+
+
+def with_shares(path):
+    """Give a network the second input and the (batch, 1, dimensions) output of SpeechBrain's ECAPA."""
+    model = onnx.load(path)
+    model.graph.input.append(helper.make_tensor_value_info("lens", TensorProto.FLOAT, ["B"]))
+    model.graph.initializer.append(numpy_helper.from_array(np.array([1]), "axis"))
+    model.graph.node.append(helper.make_node("Mul", ["embs", "lens"], ["scaled"]))
+    model.graph.node.append(helper.make_node("Unsqueeze", ["scaled", "axis"], ["embedding"]))
+    model.graph.output[0].name = "embedding"
+    onnx.save(model, path)
+    return path
+
+
+@pytest.mark.parametrize("shape", [("B", "N"), (1, 1, "N")])
+def test_a_network_that_takes_the_waveform(shape):
+    nodes = [
+        helper.make_node("Flatten", ["samples"], ["rows"]),
+        *(helper.make_node(kind, ["rows"], [kind], axes=[1]) for kind in ("ReduceL1", "ReduceMax", "ReduceMin")),
+        helper.make_node("Concat", ["ReduceL1", "ReduceMax", "ReduceMin"], ["embs"], axis=1),
+    ]
+    ends = [[helper.make_tensor_value_info(n, TensorProto.FLOAT, s)] for n, s in (("samples", shape), ("embs", None))]
+    graph = helper.make_graph(nodes, "sizes", *ends)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 14)], ir_version=8), "net.onnx")
+    samples = wideband(speech(seconds=3))[:-7] / 32768
+    expected = [np.abs(samples).sum(), samples.max(), samples.min()]
+    whole = embedded("net.onnx", write_audio("a.wav", samples, 16000, subtype="FLOAT"), "--all-frames")
+    np.testing.assert_allclose(whole, expected, rtol=1e-4)
+    hiss = np.random.default_rng(0).normal(0, samples.std() / 30, 30 * 16000)  # which would double the sum
+    spoken = embedded("net.onnx", write_audio("b.wav", np.r_[hiss, samples], 16000, subtype="FLOAT"))
+    np.testing.assert_allclose(spoken, expected, rtol=0.1)
+    assert not embedded("net.onnx", write_audio("c.wav", samples[:10], 16000)).any()
+
+
+def test_wespeakers_dither_stays_only_in_the_models_that_were_packed_with_it():
+    model, path = write_network("net.onnx", framework="wespeaker"), write_audio("a.wav", speech() // 50)
+    saved = NetworkEmbedder.build({"network": model}, {}).save(Path())
+    vectors = []
+    for options in (saved, saved | {"dither": "auto"}):  # earlier releases wrote auto
+        with path.open("rb") as stream, open_sound(stream) as sound:
+            embedder = NetworkEmbedder.load(Path(), options | {"all_frames": "true"})
+            vectors.append(embedder.embed(sound).vector)
+    np.testing.assert_allclose(vectors, [embedded(model, path, "--all-frames", f"--dither={d}") for d in (0, 1)])
+    assert not np.allclose(*vectors, atol=1e-3)
+    # The saved options are what a packed model's enrolled speakers know it by.
+    assert NetworkEmbedder.build({"network": write_network("other.onnx")}, {}).save(Path())["dither"] == "auto"
+
+
+def test_weights_in_a_second_file():
+    def export(seed):
+        Path("x.onnx.data").unlink(missing_ok=True)
+        model = onnx.load(write_network("whole.onnx", seed))
+        onnx.save(model, "x.onnx", save_as_external_data=True, location="x.onnx.data")
+
+    export(seed=0)
+    expected = embedded("whole.onnx", path := write_audio("a.wav", speech()))
+    tool("fetch-network", "x.onnx", "copy/net.onnx")
+    NetworkEmbedder.build({"network": "x.onnx"}, {}).save(Path("copy"))
+    for name in ("copy/net.onnx", "copy/network.onnx", "x.onnx"):
+        np.testing.assert_array_equal(embedded(name, path), expected)
+
+    first = Path("out.json").read_text()
+    export(seed=1)
+    embedded("x.onnx", path)
+    assert json.loads(Path("out.json").read_text())["facts"]["network"] != json.loads(first)["facts"]["network"]
+    with refused("keeps its weights in x.onnx.data, which is missing"):
+        embedded(shutil.copy("x.onnx", "copy"), path)
+
+
+def test_a_machine_without_a_fit_onnx_runtime_is_told_so(monkeypatch):
+    model, path = write_network("net.onnx"), write_audio("a.wav", speech())
+    monkeypatch.setattr(onnxruntime, "__version__", "1.23.2")
+    with refused("net.onnx needs ONNX Runtime, which is 1.23.2 here, where 1.29 is the least"):
+        embedded(model, path)
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with refused("needs ONNX Runtime, which cannot be imported"):
+        embedded(model, path)
+
+
+def test_a_relative_path_opens_the_network_once(monkeypatch):
+    opened, session = [], onnxruntime.InferenceSession
+    monkeypatch.setattr(onnxruntime, "InferenceSession", lambda *a, **k: opened.append(a[0]) or session(*a, **k))
+    embedded(Path(write_network("net.onnx")).name, write_audio("a.wav", speech()))
+    assert len(opened) == 1
 
 
 def test_a_real_network_agrees_with_an_independent_pipeline(shared):
@@ -114,6 +218,7 @@ def test_a_quantised_network_gives_nearly_the_same_vectors(shared):
     )
     assert Path("small.onnx").stat().st_size < model.stat().st_size / 2
     assert cosine(*(embedded(name, shared / "cases/clean.wav") for name in (model, "small.onnx"))) > 0.97
+    assert NetworkEmbedder.build({"network": "small.onnx"}, {}).credit == "campplus.onnx, quantised to 8 bits"
 
 
 def test_a_long_recording_goes_through_in_pieces(monkeypatch):
@@ -131,10 +236,11 @@ def test_a_long_recording_goes_through_in_pieces(monkeypatch):
 @pytest.mark.parametrize(
     ("made", "message"),
     [
-        ({"framework": ""}, "no metadata .* Set --family=wespeaker"),
+        ({"framework": ""}, r"^\S*net.onnx has no metadata (?!.*--family=).* which toolkit trained it"),
         ({"framework": "nemo"}, "is a nemo network that expects features of its own kind"),
-        ({"shape": ["B", "T"]}, r"expects 'feats' as a tensor\(float\) of the shape \(B, T\)"),
-        ({"shape": ["B", 200, 80]}, "second size is fixed"),
+        ({"shape": ["B", "C", "T", 80]}, r"expects 'feats' as a tensor\(float\) of the shape \(B, C, T, 80\)"),
+        ({"shape": ["B", 80]}, "whose length is fixed"),
+        ({"shape": ["B", 200, 80]}, "whose length is fixed"),
     ],
 )
 def test_a_network_that_does_not_fit_is_refused(made, message):
@@ -180,57 +286,3 @@ def test_a_network_fuses_with_ivectors(data, finished):
     decision = Model.load("model").verify(*(finished / f"corpus/audio/{key}.wav" for key in (first, second)))
     assert decision.llr == pytest.approx(scores_in("exp/fused-none/scores/trials.full")[0], abs=0.01)
     assert not Path("exp/parts/net/ubm").exists() and Path("exp/parts/plain/ubm").exists()
-
-
-@pytest.fixture
-def hub():
-    """A stand-in for Hugging Face on loopback, whose model gains a revision with each network in the list."""
-    revisions = [Path(write_network("first.onnx", framework="")).read_bytes()]
-
-    class Hub(BaseHTTPRequestHandler):
-        def do_GET(self):
-            commits = {hashlib.sha1(content).hexdigest(): content for content in revisions}
-            commit = next((commit for commit in commits if commit in self.path), list(commits)[-1])
-            listing = {
-                "id": "Wespeaker/model",
-                "sha": commit,
-                "siblings": [{"rfilename": n} for n in ("a.md", "v/n.onnx")],
-            }
-            body = json.dumps(listing).encode() if self.path.startswith("/api/") else commits[commit]
-            self.send_response(200 if "/Wespeaker/model" in self.path else 404)
-            for name, value in {"X-Repo-Commit": commit, "ETag": f'"{commit}"', "Content-Length": len(body)}.items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(body if self.command == "GET" else b"")
-
-        do_HEAD = do_GET
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Hub) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        own = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(Path("hf").absolute())}
-        quiet = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_XET": "1", "NO_PROXY": "127.0.0.1"}
-        yield revisions, {name: value for name, value in ENV.items() if not name.startswith("HF_")} | own | quiet
-        server.shutdown()
-
-
-def test_a_name_is_fetched_and_pinned(hub, data):
-    revisions, env = hub
-    recipe("--data", data, "--network=Wespeaker/model", "--stop-stage=0", env=env)
-    pinned = f"Wespeaker/model/v/n.onnx@{hashlib.sha1(revisions[0]).hexdigest()}"
-    assert json.loads(Path("exp/network/network.onnx.json").read_text())["notes"]["pinned"] == pinned
-    revisions.append(Path(write_network("second.onnx", seed=1, framework="")).read_bytes())
-    shutil.rmtree("hf")
-    assert stages_run(recipe("--stop-stage=0", env=env)) == []
-    recipe("--stage=0", "--stop-stage=0", env=env)
-    assert Path("exp/network/network.onnx").read_bytes() == revisions[0]
-    run(command("fetch-network", "Wespeaker/model/v/n.onnx", "new.onnx"), env=env)
-    assert Path("new.onnx").read_bytes() == revisions[1]
-    run(command("extract-embeddings", "new.onnx", f"scp:{data}/test/wav.scp", "ark:out"), env=env)
-    assert json.loads(Path("out.json").read_text())["facts"]["window_type"] == "hamming"  # the name tells the family
-    assert (
-        "cannot get Wespeaker/other from"
-        in run(command("fetch-network", "Wespeaker/other", "x"), ok=False, env=env).stderr
-    )

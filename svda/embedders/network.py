@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,18 +16,19 @@ from svda.embedders.families import BANDS, Family, FamilyOptions, filter_bank, f
 from svda.io.audio import utterances
 from svda.io.audio.sound import Sound
 from svda.io.audio.utterances import WHOLE, AudioOptions, Segment
-from svda.io.networks.hub import find_network
-from svda.io.networks.onnx import Network, open_network
+from svda.io.networks.hub import credit, find_network
+from svda.io.networks.onnx import Network, open_network, with_weights
 from svda.kernels import cores
-from svda.maths.bandwidth import TELEPHONE, wide_band
+from svda.maths.bandwidth import TELEPHONE
 from svda.maths.detector import DetectorOptions, with_pauses
-from svda.maths.mfcc import FLOOR, MfccOptions, log_energy, log_mel
+from svda.maths.mfcc import MfccOptions, log_energy
 from svda.options import option, spell_all
 from svda.stages.batches import batches
 from svda.stages.features import FrontEnd
 from svda.stages.recordings import cost
 
 FILE = "network.onnx"
+CREDIT = "svda_credit"  # in the metadata of a network that was made from another
 STRETCH = 300  # seconds of audio held at a time
 LONG = 4 << 20  # bytes in a recording
 FEWEST = 50  # frames that a network is given; fewer are repeated
@@ -52,15 +52,18 @@ class NetworkEmbedder:
     detector: SpeechOptions
     audio: AudioOptions
     most_seconds: float = 0  # of speech; 0 for all
+    name: str = ""  # as it was given, for messages
+    pinned: str = ""  # a name for exactly this file on Hugging Face, if it came from there
 
     @classmethod
     def named(cls, network: str, options: NetworkOptions, detector: SpeechOptions, audio: AudioOptions) -> Self:
         """Open a file, or a name on Hugging Face."""
         found = find_network(network)
-        open_network(found.path, network)  # so that any fault is reported by the name that was given
         if options.family == "auto" and found.family:
             options = replace(options, family=found.family)
-        return cls(found.path, options, detector, audio)
+        embedder = cls(found.path, options, detector, audio, name=network, pinned=found.pinned)
+        _ = embedder.family  # now, or a fault would be blamed on the first recording
+        return embedder
 
     @classmethod
     def build(cls, files: Mapping[str, Path], options: Mapping[str, str]) -> Self:
@@ -73,29 +76,32 @@ class NetworkEmbedder:
         return cls.build({"network": folder.absolute() / FILE}, options)
 
     def save(self, folder: Path) -> dict[str, str]:
-        shutil.copyfile(self.path, folder / FILE)
-        return spell_all(self.options, self.detector, self.audio)
+        (folder / FILE).write_bytes(with_weights(self.path))
+        # The options identify a packed model to its enrolled speakers, so one dither has one spelling.
+        dither = None if self.options.dither == self.family.dither else self.options.dither
+        return spell_all(replace(self.options, dither=dither), self.detector, self.audio)
+
+    @property
+    def credit(self) -> str:
+        """Say which network this is, for those with whom a copy is shared."""
+        return self.network.metadata.get(CREDIT) or credit(self.pinned) or Path(self.path).name
 
     @property
     def network(self) -> Network:
-        return open_network(self.path)
+        return open_network(self.path, self.name)
 
     @cached_property
     def dim(self) -> int:
-        return len(self.network(np.random.default_rng(0).standard_normal((FEWEST, self.bank.num_mel_bins), np.float32)))
+        width = self.bank.shift if self.network.takes_waveform else self.bank.num_mel_bins
+        return len(self.network(np.random.default_rng(0).standard_normal((FEWEST, width), np.float32)))
 
     @cached_property
     def family(self) -> Family:
-        return find_family(self.path, self.network.metadata, self.options)
+        return find_family(self.network, self.options)
 
     @cached_property
     def bank(self) -> MfccOptions:
         return filter_bank(self.family, self.network.bands or BANDS, self.network.metadata, self.options)
-
-    @cached_property
-    def floor(self) -> float:
-        """The least log energy, for samples in the 16-bit range. Kaldi's floor lies higher for samples under 1."""
-        return float(np.log(FLOOR * (32768.0**2 if self.family.unit_samples else 1)))
 
     def embed(self, sound: Sound, channel: int = -1) -> Embedding:
         guarded = replace(self.detector, detector="speech", speech_network=True)
@@ -121,27 +127,23 @@ class NetworkEmbedder:
         return list(map(self._average, pieces))
 
     def pieces(self, sound: Sound, segment: Segment) -> Iterator[np.ndarray]:
-        """Yield an utterance's speech as log mel energies."""
+        """Yield an utterance's speech as the network takes it, with a row for each frame."""
         bank, per_second = self.bank, 1000 / self.bank.frame_shift
         front_end, left = FrontEnd(bank, self.detector, self.audio), round(self.most_seconds * per_second) or None
         signal = utterances.samples(sound, segment, replace(bank, high_freq=TELEPHONE), self.audio)
         for stretch in _stretches(signal, int(STRETCH * bank.sample_frequency)):
             _, cepstra, speech = front_end.of_signal("", iter(stretch))
+            frames = self.family.frames(stretch, cepstra, bank) if len(cepstra) else cepstra
             if not self.options.all_frames:
-                cepstra = cepstra[with_pauses(speech > 0, log_energy(cepstra, bank), 1 / per_second)]
-            if len(frames := log_mel(cepstra[:left], bank)):
+                frames = frames[: len(speech)][with_pauses(speech > 0, log_energy(cepstra, bank), 1 / per_second)]
+            if len(frames := frames[:left]):
                 count = math.ceil(len(frames) / per_second / self.options.longest_piece)
                 yield from (self._as_trained(piece, sound.samplerate) for piece in np.array_split(frames, count))
             if left and not (left := left - len(frames)):
                 return
 
     def _as_trained(self, frames: np.ndarray, rate: int) -> np.ndarray:
-        """Bring log mel energies as near as we can to those that the network was trained on."""
-        if self.options.all_frames:
-            frames = np.maximum(frames, self.floor)
-        else:
-            frames = wide_band(frames, self.bank, rate, self.floor)
-        return frames - frames.mean(axis=0)
+        return self.family.as_trained(frames, self.bank, rate, mend=not self.options.all_frames)
 
     def _of_piece(self, frames: np.ndarray) -> Embedding:
         vector = self.network(np.tile(frames, (math.ceil(FEWEST / len(frames)), 1)))

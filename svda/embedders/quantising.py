@@ -9,11 +9,11 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from svda.embedders.network import FEWEST, NetworkEmbedder
+from svda.embedders.network import CREDIT, FEWEST, NetworkEmbedder
 from svda.errors import InputError
 from svda.io.audio import utterances
 from svda.io.audio.utterances import Segment
-from svda.io.networks.onnx import Network
+from svda.io.networks.onnx import Network, with_weights
 
 EXAMPLES = 32  # half show the ranges, and half test the result
 FRAMES = 600  # of each
@@ -27,20 +27,25 @@ def quantise(embedder: NetworkEmbedder, segments: Sequence[Segment]) -> tuple[by
 
     if len(examples := list(_examples(embedder, segments[:: max(1, len(segments) // EXAMPLES)]))) < 4:
         raise InputError(f"only {len(examples)} of the utterances tried have speech, and four are the least. Add some.")
-    model, feeds = onnx.load(embedder.path), ({embedder.network.input: frames[None]} for frames in examples[::2])
-    if embedder.options.family != "auto":  # the copy must tell its family by itself
-        onnx.helper.set_model_props(model, {"framework": embedder.options.family} | embedder.network.metadata)
+    model, feeds = onnx.load_from_string(with_weights(embedder.path)), map(embedder.network.inputs, examples[::2])
+    # The copy must tell its family and its origin by itself.
+    family = {} if embedder.options.family == "auto" else {"framework": embedder.options.family}
+    origin = {CREDIT: f"{embedder.credit}, quantised to 8 bits"}
+    onnx.helper.set_model_props(model, family | embedder.network.metadata | origin)
     logging.getLogger().addHandler(logging.NullHandler())  # or its advice would set up the root logger
     with tempfile.TemporaryDirectory() as folder:
-        quantization.quantize_static(
-            model,
-            path := Path(folder, "network.onnx"),
-            SimpleNamespace(get_next=lambda: next(feeds, None)),
-            quant_format=quantization.QuantFormat.QOperator,
-            op_types_to_quantize=["Conv"],
-            per_channel=True,
-            activation_type=quantization.QuantType.QUInt8,
-        )
+        try:
+            quantization.quantize_static(
+                model,
+                path := Path(folder, "network.onnx"),
+                SimpleNamespace(get_next=lambda: next(feeds, None)),
+                quant_format=quantization.QuantFormat.QOperator,
+                op_types_to_quantize=["Conv"],
+                per_channel=True,
+                activation_type=quantization.QuantType.QUInt8,
+            )
+        except RuntimeError as error:  # as on SpeechBrain's ECAPA
+            raise InputError(f"ONNX Runtime cannot quantise {embedder.name} ({error}). Use the original.") from None
         smaller, content = Network(str(path), "the quantised network"), path.read_bytes()
     pairs = ((embedder.network(frames), smaller(frames)) for frames in examples[1::2])
     cosine = float(np.mean([a @ b / np.linalg.norm(a) / np.linalg.norm(b) for a, b in pairs]))
