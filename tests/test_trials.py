@@ -10,8 +10,8 @@ from svda.io.trials.lists import read_labelled_scores, read_scores, read_trials
 CLEAN = [("m1", "é1", True), ("m1", "t2", False), ("m2", "t2", True)]
 
 
-def listed(content):
-    trials = read_trials(str(write("trials", content)))
+def listed(content, known_tests=()):
+    trials = read_trials(str(write("trials", content)), known_tests)
     return [
         (trials.model_keys[m], trials.test_keys[t], *v)
         for m, t, *v in zip(trials.models, trials.tests, *[trials.values] * bool(len(trials.values)))
@@ -83,7 +83,7 @@ def test_scores_match_by_key_and_none_may_be_missing():
     for content, message in (
         ("a x 1\nb x 2\n", "no score for 1 trials of trials: 'a y'"),
         ("a x 1\na y nan\nb x 2\n", "s:2: the score 'nan' is not a finite number"),
-        ("a x 1\na y 1,5\nb x 2\n", "s:2: the score '1,5'"),
+        ("a x 1\na y 1,5\nb x 2\n", "s:2: the score '1,5' .* decimal point"),
         ("a x 1\na y 1\nb x 2\na x 4\n", "duplicate with two scores"),
     ):
         with refused(message):
@@ -137,17 +137,20 @@ def test_unknown_keys_are_counted_across_the_whole_list(monkeypatch):
         "test enroll label\né1 m1 1\nt2 m1 0\nt2 m2 1\n",
         "modelid\tsegmentid\tside\ttargettype\nm1\té1\ta\ttarget\nm1\tt2\ta\tnontarget\nm2\tt2\ta\ttarget\n",
         "modelid segmentid side targettype gender\nm1 é1 a target f\nm1 t2 a nontarget f\nm2 t2 a target m\n",
+        "enroll test target room\nm1 é1 1 hall\nm1 t2 0 hall\nm2 t2 1 car\n",
+        "enroll,test,same_gender,label\nm1,é1,1,1\nm1,t2,1,0\nm2,t2,1,1\n",
+        "enroll,test,set,label\nm1,é1,A,1\nm1,t2,A,0\nm2,t2,B,1\n",
         "m1 é1 A target\nm1 t2 B nontarget\nm2 t2 B target\n",
         "m1,é1,a,target,Y,N\nm1,t2,b,nontarget,N,N\nm2,t2,b,target,Y,Y\n",
     ],
 )
 def test_spreadsheets_and_nists_keys(content):
-    assert listed(content) == CLEAN
+    assert listed(content, ["é1", "t2"]) == CLEAN
 
 
 def test_sides_commas_in_ids_and_other_score_files():
-    assert listed("m x a target\nm x b nontarget\n") == [("m", "x_a", True), ("m", "x_b", False)]
-    assert listed("modelid segmentid side\nm x a\n") == listed("enroll,test\nm,x\n") == [("m", "x")]
+    assert listed("m x a target\nm x b nontarget\n") == [("m", "x_A", True), ("m", "x_B", False)]
+    assert listed("modelid segmentid side\nm x a\n", ["x"]) == listed("enroll,test\nm,x\n") == [("m", "x")]
     assert listed("Lee,A x,1 target\n") == [("Lee,A", "x,1", True)]
     trials = read_trials(str(write("trials", "m x target\nm y nontarget\n")))
     for content in (
@@ -155,6 +158,11 @@ def test_sides_commas_in_ids_and_other_score_files():
         "enroll,test,label,score\nm,x,1,2\nm,y,0,-1\n",
         "2 m x\n-1 m y\n",
         "m x 2 target\nm y -1 nontarget\n",
+        "m x 2.00000 target 21.3000 19.0412 0.3120 0.2981\nm y -1.00000 nontarget 21.3000 24.5000 0.3120 -0.0100\n",
+        "core core m m x a t 2.0\ncore core m m y b f -1.0\n",
+        "1side n 1side f m x t 2\n1side n 1side f m y f -1\n",
+        "m;x;2,0\nm;y;-1,0\n",
+        "enroll;test;label;score\nm;x;1;2\nm;y;0;-0,1E1\n",
     ):
         assert read_scores(str(write("s", content)), trials).tolist() == [2, -1]
 
@@ -180,3 +188,40 @@ def test_scores_are_written_with_six_decimals_and_blank_blocks_are_passed_over(m
     assert written == b'a "x 0.000000\nNA y -0.000001\nb z -1000000.000000\nc w 12.345679\n'
     monkeypatch.setattr(columns, "BLOCK", 20)
     assert len(listed("m x target\n" + " \n" * 50 + "m y imp\n" + "\n" * 99)) == 2
+
+
+SRE10_KEY = "".join(
+    f"{trial},Y,N,N,N,N,Y,N,N,N,N\n"
+    for trial in ("1001,tabcd,a,target", "1001,tefgh,b,nontarget", "1002,tabcd,b,target")
+)
+
+
+@pytest.mark.parametrize("lines", [[0, 1, 2], [0, 1], [1, 2]])
+@pytest.mark.parametrize(
+    "scores",
+    [
+        "1002 tabcd_B 2\n1001 tefgh_B 1\n1001 tabcd_A 0\n1001 tabcd_B 9\n",
+        "1002 tabcd_b 2\n1001 tefgh_b 1\n1001 tabcd_a 0\n",
+        "core core m 1002 tabcd b t 2\ncore core m 1001 tefgh b f 1\ncore core m 1001 tabcd a t 0\n",
+    ],
+)
+def test_any_part_of_nists_key_finds_its_scores(lines, scores):
+    key = [SRE10_KEY.splitlines()[line] for line in lines]
+    kaldis = [f"{model} {call}_{side.upper()} {label}" for model, call, side, label, *_ in (k.split(",") for k in key)]
+    for content in (key, kaldis):
+        trials = read_trials(str(write("trials", "\n".join(content))))
+        assert read_scores(str(write("s", scores)), trials).tolist() == lines
+
+
+def test_one_side_never_gets_the_other_sides_score():
+    trials = read_trials(str(write("trials", "m x a target\nm y a nontarget\n")))
+    assert read_scores(str(write("s", "m y 2\nm x 1\n")), trials).tolist() == [1, 2]
+    with refused("no score for 1 trials of trials: 'm x_A'"):
+        read_scores(str(write("s", "m x b 1\nm y a 2\n")), trials)
+    with refused("no score for 2 trials"):
+        read_scores(str(write("s", "m x 1\nn x 2\n")), read_trials(str(write("t", "m x a target\nn x b imp\n"))))
+
+
+@pytest.mark.parametrize("tests", [["tabcd_A", "tefgh_B", "tabcd_B"], ["tabcd_a", "tefgh_b", "tabcd_b"]])
+def test_a_key_names_its_tests_as_the_data_does(tests):
+    assert [test for _, test, _ in listed(SRE10_KEY, tests)] == tests

@@ -90,7 +90,8 @@ class Block:
             numbers = np.array([_number(word) for word in self.fields[column].to_pylist()])
         if len(bad := np.flatnonzero(~np.isfinite(numbers))):
             shown = self.word(bad[0], column)[:64]
-            raise InputError(f"{self.extent.where(bad[0])}: the score '{shown}' is not a finite number. Correct it.")
+            remedy = "Write it with a decimal point" if "," in shown else "Correct it"
+            raise InputError(f"{self.extent.where(bad[0])}: the score '{shown}' is not a finite number. {remedy}.")
         return numbers
 
     def with_scores(self, columns: Sequence[int], scores: np.ndarray) -> bytes:

@@ -2,15 +2,19 @@
 
 import logging
 import re
+import shutil
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from svda.errors import InputError, examples
-from svda.io import files, text
+from svda.io import dependencies, files, text
 from svda.io.trials import columns, spreadsheets
+from svda.io.trials.sides import is_side, named_like
+from svda.io.trials.spreadsheets import Sheet
 from svda.kernels import cores
 
 log = logging.getLogger(__name__)
@@ -33,6 +37,7 @@ class Listing(NamedTuple):
     name: str
     extents: list[columns.Extent]
     form: tuple[str, ...]  # such as ("enrol", "test", "label")
+    sheet: Sheet | None = None  # what it was rewritten from
 
     def block(self, extent: columns.Extent) -> columns.Block:
         return columns.Block(extent, len(self.form), " ".join(self.form))
@@ -49,6 +54,16 @@ class Trials(NamedTuple):
     models: np.ndarray  # (N,) places in model_keys
     tests: np.ndarray
     values: np.ndarray  # (N,) whether each is a target, or its score; empty for a list without labels
+    sheet: Sheet | None = None
+    repeats: int = 0  # lines of a labelled list whose pair an earlier line has
+
+    def once_each(self, chosen: np.ndarray) -> np.ndarray:
+        """Take the repeats out of a mask of trials, as they are no new evidence."""
+        if not self.repeats:
+            return chosen
+        rows, once = np.flatnonzero(chosen), np.zeros_like(chosen)
+        once[rows[np.unique(_pairs(self)[rows], return_index=True)[1]]] = True
+        return once
 
 
 class _Opening(NamedTuple):
@@ -70,28 +85,37 @@ class _Opening(NamedTuple):
     def named(self, pattern: str) -> list[int]:
         return [column for column, word in enumerate(self.header) if re.search(pattern, word, re.IGNORECASE)]
 
-    def listing(self, value: int | None, kind: str) -> Listing:
-        """Return the list whose labels or scores are in the column `value`, in a plain form."""
-        width, plain = len(self.rows[0]), ("enrol", "test") if value is None else ("enrol", "test", kind)
-        ids = spreadsheets.choose_ids(self.header, self.rows, value)
-        if ids and (self.separator or width > len(plain) or ids[:2] != (0, 1)):
-            if not self.separator and (width, value, ids) == (3, 0, (1, 2, None)):  # VoxCeleb's can be read in place
-                return Listing(self.name, columns.extents(self.name, self.path, self.start), (kind, "enrol", "test"))
-            path = spreadsheets.rewrite(self.name, self.path, self.separator, self.header_line, width, (*ids, value))
-            return Listing(self.name, columns.extents(self.name, path, 0), plain)
-        return Listing(self.name, columns.extents(self.name, self.path, self.start), plain)
+    def label_column(self) -> int | None:
+        width, labels = len(self.rows[0]), self.columns(_is_label)
+        for pattern in ("label|target|truth", "^(is.?)?same$", "same"):  # a condition may be named same_gender
+            labels = [column for column in self.named(pattern) if column in labels] or labels
+        if labels == [0, 2] and all(row[2].isdigit() for row in self.rows):
+            raise InputError(
+                f"{self.name}: the first and last columns could both be labels. Write target and nontarget."
+            )
+        is_unlabelled = width == 2 or (not labels and self.columns(is_side) == [2] and width == 3)
+        return None if is_unlabelled else _value_column(labels)
+
+    def sheet(self, value: int | None) -> Sheet | None:
+        """Return the list whose labels or scores are in the column `value`, if it has to be rewritten."""
+        width, places = len(self.rows[0]), spreadsheets.find_places(self.header, self.rows, value)
+        if places and (self.separator or width > (2 if value is None else 3) or places.enrol > places.test):
+            return Sheet(self.name, self.path, self.separator, self.header_line, width, places)
+        return None
+
+    def listing(self, value: int | None, kind: str, known_tests: Iterable[str] = ()) -> Listing:
+        form = ["enrol", "test"]
+        sheet = self.sheet(value)
+        if value is not None:
+            form.insert(value if len(self.rows[0]) == 3 and not sheet else 2, kind)
+        path, start = (sheet.rewrite(known_tests), 0) if sheet else (self.path, self.start)
+        return Listing(self.name, columns.extents(self.name, path, start), tuple(form), sheet)
 
 
-def open_trials(name: str) -> Listing:
+def open_trials(name: str, known_tests: Iterable[str] = ()) -> Listing:
     """Recognise Kaldi's `a b target`, VoxCeleb's `1 a b`, NIST's `a b side target` or a bare `a b`, also as CSV."""
     opening = _open(name)
-    width, labels = len(opening.rows[0]), opening.columns(_is_label)
-    labels = [column for column in opening.named("label|target|truth|same") if column in labels] or labels
-    if labels == [0, 2] and all(row[2].isdigit() for row in opening.rows):
-        raise InputError(f"{name}: the first and last columns could both be labels. Write target and nontarget.")
-    if width == 2 or (not labels and opening.columns(spreadsheets.is_side) == [2] and width == 3):
-        return opening.listing(None, "")
-    return opening.listing(_value_column(labels), "label")
+    return opening.listing(opening.label_column(), "label", known_tests)
 
 
 def open_scores(name: str) -> Listing:
@@ -113,16 +137,37 @@ def _value_column(candidates: Sequence[int]) -> int:
     return next((column for column in candidates if column >= 2), 0 if 0 in candidates else 2)
 
 
-def read_trials(name: str) -> Trials:
-    return _read(open_trials(name))
+def read_trials(name: str, known_tests: Iterable[str] = ()) -> Trials:
+    return _read(open_trials(name, known_tests))
+
+
+def copy_trials(name: str, copy: Path, known_tests: Iterable[str]) -> None:
+    """Write a list in a plain form. If that loses conditions, the list is also kept whole, in keys/."""
+    listing, key = open_trials(name, known_tests), copy.parent / "keys" / copy.name
+    shutil.copyfile(listing.extents[0].path, copy)
+    if listing.sheet and listing.sheet.places.conditions:
+        key.parent.mkdir(exist_ok=True)
+        shutil.copyfile(listing.sheet.path, key)
+
+
+def read_copy(copy: Path) -> Trials:
+    """Read what `copy_trials` wrote."""
+    trials = read_trials(str(copy))
+    if not dependencies.exists(key := copy.parent / "keys" / copy.name):
+        return trials
+    opening = _open(str(key))
+    return trials._replace(sheet=opening.sheet(opening.label_column()))
 
 
 def read_scores(name: str, trials: Trials) -> np.ndarray:
     """Return each trial's score, matched by key. Scores of other pairs are ignored."""
-    scored = _read(open_scores(name), trials.model_keys, trials.test_keys)
-    width = len(scored.test_keys)
-    wanted, pairs = (side.models.astype(np.int64) * width + side.tests for side in (trials, scored))
-    order = _check_repeats(scored, pairs, "scores")
+    scored = _read(open_scores(name), trials.model_keys)
+    ours = named_like(trials.test_keys, scored.test_keys)
+    known = {key: place for place, key in enumerate(ours)}
+    theirs = np.array([known.setdefault(key, len(known)) for key in named_like(scored.test_keys, ours)])
+    wanted = trials.models.astype(np.int64) * len(known) + trials.tests
+    pairs = scored.models.astype(np.int64) * len(known) + theirs[scored.tests]
+    order, _ = _check_repeats(scored, pairs, "scores")
     if np.array_equal(wanted, pairs):
         return scored.values
     places = order[np.minimum(np.searchsorted(pairs[order], wanted), len(pairs) - 1)]
@@ -175,8 +220,8 @@ def look_up(block: columns.Block, column: int, places: Mapping[bytes, int]) -> n
     return np.array([places.get(word, -1) for word in words], np.int32)[codes]
 
 
-def _read(listing: Listing, model_keys: Sequence[str] = (), test_keys: Sequence[str] = ()) -> Trials:
-    known = [{key.encode(): place for place, key in enumerate(keys)} for keys in (model_keys, test_keys)]
+def _read(listing: Listing, model_keys: Sequence[str] = ()) -> Trials:
+    known = [{key.encode(): place for place, key in enumerate(model_keys)}, {}]
 
     def parse(extent: columns.Extent) -> tuple[list[tuple[np.ndarray, list[bytes]]], np.ndarray]:
         block, values = listing.block(extent), np.empty(0, bool)
@@ -194,21 +239,25 @@ def _read(listing: Listing, model_keys: Sequence[str] = (), test_keys: Sequence[
         )
         parts.append((*renumbered, values))
     models, tests = ([text.decode(word, listing.name) for word in places] for places in known)
-    trials = Trials(listing.name, models, tests, *map(np.concatenate, zip(*parts)))
-    if "label" in listing.form:
-        _check_repeats(trials, trials.models.astype(np.int64) * len(tests) + trials.tests, "labels")
-    return trials
+    enrolled, tested, values = map(np.concatenate, zip(*parts))
+    trials = Trials(listing.name, models, tests, enrolled, tested, values, listing.sheet)
+    repeats = _check_repeats(trials, _pairs(trials), "labels")[1] if "label" in listing.form else 0
+    return trials._replace(repeats=repeats)
 
 
-def _check_repeats(trials: Trials, pairs: np.ndarray, what: str) -> np.ndarray:
-    """A pair may be listed twice, as in VoxCeleb1, but not with two values. Returns the pairs' sorting order."""
+def _pairs(trials: Trials) -> np.ndarray:
+    return trials.models.astype(np.int64) * len(trials.test_keys) + trials.tests
+
+
+def _check_repeats(trials: Trials, pairs: np.ndarray, what: str) -> tuple[np.ndarray, int]:
+    """A pair may be listed twice, but not with two values. Returns the pairs' sorting order, and how many repeat."""
     order = np.argsort(pairs)
-    clashes = np.flatnonzero((np.diff(pairs[order]) == 0) & (np.diff(trials.values[order]) != 0))
-    if len(clashes):
+    is_repeat = np.diff(pairs[order]) == 0
+    if len(clashes := np.flatnonzero(is_repeat & (np.diff(trials.values[order]) != 0))):
         raise InputError(
             f"{trials.name}: '{_pair(trials, order[clashes[0]])}' is a duplicate with two {what}. Keep one."
         )
-    return order
+    return order, int(is_repeat.sum())
 
 
 def _pair(trials: Trials, row: int) -> str:
@@ -230,7 +279,7 @@ def _is_label(word: str) -> bool:
 
 
 def _is_number(word: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", word, re.IGNORECASE))
+    return bool(re.fullmatch(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?", word, re.IGNORECASE))
 
 
 def _open(name: str) -> _Opening:
@@ -256,8 +305,9 @@ def _open(name: str) -> _Opening:
     if not rows:
         raise InputError(f"{name} has no trials. Check the step that made it.")
     width = Counter(map(len, rows)).most_common(1)[0][0]
-    header = header if len(header) == width else []
-    return _Opening(name, path, separator, header, header_line, start, [row for row in rows if len(row) == width])
+    rows = [row for row in rows if len(row) == width]
+    header = header if len(header) == width else spreadsheets.usual_header(rows)
+    return _Opening(name, path, separator, header, header_line, start, rows)
 
 
 def _is_header(row: list[str], others: list[list[str]]) -> bool:
@@ -270,12 +320,13 @@ def _is_header(row: list[str], others: list[list[str]]) -> bool:
         # Without a label or a score it cannot be a trial. A mistyped label is no column's name.
         names = [word for word in (row[0], *row[2:]) if re.fullmatch("label|score|llr|target_?type", word)]
         return bool(names) or all(is_name)
-    if not others or not all(is_name):
+    if not others or not all(is_name[:3]):  # conditions of any name may follow
         return False
-    if len(row) > 2 and all(_is_number(other[-1]) or other[-1] in ("true", "false") for other in others):
+    below = [word for other in others for name, word in zip(row, other) if name == "target"]
+    if below and all(_is_number(word) or word in ("true", "false") for word in below):
         return True  # `target` is the column's name
     stems = [re.sub(r"(?<=..)[-_]?[12ab]$", "", word) for word in row[:2]]
     if any(word.startswith(stem) for other in others for stem, word in zip(stems, other)):
         return False  # other lines have ids like these
     is_numbered_pair = len(row) == 2 and stems[0] == stems[-1] and row[0] < row[1]  # such as `file1 file2`
-    return is_numbered_pair or all(re.fullmatch(_COLUMN_NAME, word) for word in row)
+    return is_numbered_pair or all(re.fullmatch(_COLUMN_NAME, word) for word in row[:3])
