@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import tool
+from support import refused, tool, write
 
 from svda.maths.bootstrap import Bootstrap
 from svda.maths.metrics import CostOptions, eer, min_dcf, roc
@@ -34,8 +34,8 @@ def test_the_extremes():
 def test_published_voxceleb_results(shared, capsys, name, published):
     folder = shared / "reference/voxceleb1-scores"
     tool("compute-eer", folder / name, folder / "trials")
-    printed = dict(line.split() for line in capsys.readouterr().out.splitlines())
-    assert list(printed) == ["eer", "min_dcf"] and round(float(printed["eer"]), 3) == published
+    rates = printed(capsys)
+    assert list(rates) == ["eer", "min_dcf"] and round(rates["eer"], 3) == published
 
 
 def simulate(random, speakers, advantage=0.0, targets=20, nontargets=4):
@@ -84,3 +84,41 @@ def test_too_few_speakers_give_no_interval():
     labels, sides, scores, _ = simulate(np.random.default_rng(0), 4)
     bootstrap = Bootstrap.of(labels, sides, 100)
     assert bootstrap.interval(bootstrap.replicate(scores, COSTS)[0]) is None
+
+
+def printed(capsys):
+    return {name: float(value) for name, value in map(str.split, capsys.readouterr().out.splitlines())}
+
+
+def write_trials(scores, labels, order):
+    write("trials", "".join(f"m t{row} {'target' if labels[row] else 'nontarget'}\n" for row in order))
+    write("scores", "".join(f"m t{row} {scores[row]}\n" for row in order))
+
+
+def test_compute_eer_counts_a_repeated_trial_once_and_says_so(capsys, caplog):
+    write_trials([3, 2, 1, 0], [1, 0, 1, 0], [0, 1, 2, 3, 0, 0, 0, 3, 3, 3])
+    tool("compute-eer", "scores", "trials")
+    assert printed(capsys)["eer"] == 50 and "6 repeated trials" in caplog.text and "chance" not in caplog.text
+
+
+@pytest.mark.parametrize("arguments", [("scores", "trials"), ("labelled",)])
+def test_compute_eer_knows_distances(arguments, caplog):
+    write_trials([0.1, 0.9], [1, 0], [0, 1])
+    write("labelled", "0.1 target\n0.9 nontarget\n")
+    tool("compute-eer", *arguments)
+    assert "negate distances" in caplog.text and "repeated" not in caplog.text
+
+
+def test_c_primary_is_the_mean_of_the_least_costs(capsys):
+    labels, _, scores, _ = simulate(np.random.default_rng(0), 20)
+    write_trials(scores, labels, range(len(labels)))
+    alone = []
+    for prior in (0.2, 0.005):
+        tool("compute-eer", f"--p-target={prior}", "scores", "trials")
+        alone.append(printed(capsys)["min_dcf"])
+    tool("compute-eer", "--p-target=0.2,0.005", "scores", "trials")
+    both = printed(capsys)
+    assert [both["min_dcf_at_0.2"], both["min_dcf_at_0.005"]] == alone and alone[0] < alone[1]
+    assert both["c_primary"] == pytest.approx(np.mean(alone), abs=1e-4)
+    with refused("names no prior"):
+        tool("compute-eer", "--p-target=", "scores", "trials")

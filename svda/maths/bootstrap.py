@@ -11,7 +11,7 @@ import numpy as np
 
 from svda.kernels import cores
 from svda.kernels.compiler import compiled
-from svda.maths.metrics import CostOptions, Roc, corners, eer, min_dcf
+from svda.maths.metrics import CostOptions, Roc, corners, error_rates
 
 FEWEST = 8  # speakers with target trials; fewer give no interval
 
@@ -47,8 +47,8 @@ class Bootstrap:
         tail = ndtr(np.sqrt(informative / (informative - 1)) * stdtrit(informative - 1, 0.025))
         return Bootstrap(is_target, renumbered.astype(np.int32), draws.T.astype(np.float32), float(tail))
 
-    def replicate(self, scores: np.ndarray, options: CostOptions) -> np.ndarray:
-        """Return (2, B): the EER and minDCF under each draw."""
+    def replicate(self, scores: np.ndarray, *points: CostOptions) -> np.ndarray:
+        """Return `error_rates` with a column for each draw."""
         orders = [np.flatnonzero(kind)[np.argsort(scores[kind])] for kind in (self.is_target, ~self.is_target)]
         stops = corners(*(scores[order] for order in orders))
         pairs = [self.speakers[order] for order in orders]
@@ -56,12 +56,11 @@ class Bootstrap:
         def measure(part: slice) -> np.ndarray:
             draws = np.ascontiguousarray(self.draws[:, part])
             missed, rejected = (_shares(sides, draws, stop) for sides, stop in zip(pairs, stops))
-            curve = Roc(missed, 1 - rejected)
             with np.errstate(invalid="ignore"):
-                values = np.array([eer(curve), min_dcf(curve, options)], np.float64)
+                values = error_rates(Roc(missed, 1 - rejected), points)
             return np.where((missed[-1] > 0) & (rejected[-1] > 0), values, np.nan)
 
-        return np.hstack([np.empty((2, 0)), *cores.imap(measure, cores.slices(self.draws.shape[1], 64))])
+        return np.hstack([*cores.imap(measure, cores.slices(self.draws.shape[1], 64))] or [measure(slice(0))])
 
     def interval(self, replicates: np.ndarray) -> Interval | None:
         usable = replicates[np.isfinite(replicates)]

@@ -1,23 +1,27 @@
 """Error rates. A threshold never falls between equal scores, so ties and line order cannot matter."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from svda.errors import InputError
 from svda.kernels import cores
 from svda.maths.scoring import NO_SPEECH
-from svda.options import Options, option
+from svda.options import Options, option, spell
+
+WORSE_THAN_CHANCE = 60  # an EER above this comes from scores that run the wrong way
+NEGATE_DISTANCES = "High scores must mean one speaker, so negate distances."
 
 
 @dataclass(frozen=True)
 class CostOptions(Options):
+    """One operating point."""
+
     p_target: float = option(0.001, "Prior probability of a target trial", above=0, below=1)
     c_miss: float = option(1.0, "Cost of a miss", above=0)
     c_fa: float = option(1.0, "Cost of a false alarm", above=0)
-
-    def __str__(self) -> str:
-        return f"P_target {self.p_target:g}, C_miss {self.c_miss:g}, C_fa {self.c_fa:g}"
 
     @property
     def weights(self) -> tuple[float, float]:
@@ -32,6 +36,38 @@ class CostOptions(Options):
     def blind_cost(self) -> float:
         """The cost of the better of always accepting and always rejecting, which the normalised scale calls 1."""
         return min(self.weights)
+
+
+@dataclass(frozen=True)
+class Costs(Options):
+    """The operating points of an evaluation."""
+
+    p_target: tuple[float, ...] = option(
+        (0.001,), "Prior probability of a target trial; with several, their mean cost is C_primary", above=0, below=1
+    )
+    c_miss: float = option(1.0, "Cost of a miss", above=0)
+    c_fa: float = option(1.0, "Cost of a false alarm", above=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.p_target:
+            raise InputError("--p-target= names no prior. Give one, or several such as 0.01,0.005.")
+
+    def __str__(self) -> str:
+        return f"P_target {' and '.join(map(spell, self.p_target))}, C_miss {self.c_miss:g}, C_fa {self.c_fa:g}"
+
+    @property
+    def points(self) -> list[CostOptions]:
+        return [CostOptions(prior, self.c_miss, self.c_fa) for prior in self.p_target]
+
+    @property
+    def are_several(self) -> bool:
+        return len(self.p_target) > 1
+
+    @property
+    def names(self) -> list[str]:
+        """What programs call the least cost at each point, and then their mean if there are several."""
+        return [*(f"min_dcf_at_{spell(p)}" for p in self.p_target), "c_primary"] if self.are_several else ["min_dcf"]
 
 
 class Roc(NamedTuple):
@@ -95,3 +131,9 @@ def min_dcf(curve: Roc, options: CostOptions) -> np.ndarray:
     """Return the least detection cost, normalised."""
     miss, false_alarm = options.weights
     return (miss * curve.misses + false_alarm * curve.false_alarms).min(axis=0) / options.blind_cost
+
+
+def error_rates(curve: Roc, points: Sequence[CostOptions]) -> np.ndarray:
+    """Return the EER, the least cost at each point, and the mean of those costs if there are several."""
+    costs = [min_dcf(curve, point) for point in points]
+    return np.array([eer(curve), *costs, *[np.mean(costs, axis=0)] * (len(costs) > 1)], np.float64)

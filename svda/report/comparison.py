@@ -1,7 +1,7 @@
 """What a report is about: some lists of trials, and several ways in which each was scored."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,15 +9,16 @@ import numpy as np
 
 from svda.experiment.flaws import Flaws
 from svda.io.trials.lists import Trials
-from svda.maths.metrics import CostOptions
+from svda.maths.metrics import Costs
 from svda.options import option
 
 Pairs = Iterable[tuple[str, str]]
 
 
 @dataclass(frozen=True)
-class ReportOptions(CostOptions):
+class ReportOptions(Costs):
     replicates: int = option(1000, "Bootstrap draws of the speakers; 0 for no intervals", at_least=0, at_most=100_000)
+    by: tuple[str, ...] = option((), "Give rows for each value in these columns of the trial list, by name or number")
 
 
 class Scoring(NamedTuple):
@@ -25,11 +26,21 @@ class Scoring(NamedTuple):
 
     system: str
     duration: str = "full"
-    setting: str = "configured"  # or what a sweep calls it
+    setting: str = "configured"  # or what a sweep or a contrast calls it
     dim: str = ""
     cost: str = ""
     scoring: str = ""
     calibrated: bool = False
+    is_contrast: bool = False  # the system with one step left out or put in, to show what that step does
+
+    @property
+    def name(self) -> str:
+        return f"{self.system} at cost {self.cost}" if self.setting == "sweep" and self.cost else self.system
+
+    @property
+    def group(self) -> tuple[str, str, str]:
+        """What a scoring shares with those that it is compared with."""
+        return self.duration, "configured" if self.is_contrast else self.setting, self.dim * (self.setting == "sweep")
 
 
 @dataclass(frozen=True)
@@ -41,6 +52,7 @@ class TrialList:
     flaws: Flaws
     scores: Mapping[Scoring, Path]
     is_short: Callable[[str], np.ndarray]  # given a duration, marks the tests with less speech than that
+    speakers: Mapping[str, str] = field(default_factory=dict)  # of the models and tests, where known
 
 
 @dataclass(frozen=True)
@@ -50,6 +62,7 @@ class Comparison:
     lists: Sequence[TrialList]
     folder: Path  # results.tsv names the score files from here
     recommends: bool = False  # put first a system that clearly beats the baseline
+    notes: Sequence[str] = ()  # what must be known to read any of its results
 
     @property
     def is_synthetic(self) -> bool:

@@ -5,10 +5,10 @@ import io
 import re
 from collections.abc import Sequence
 
-from svda.maths.metrics import CostOptions
+from svda.maths.metrics import Costs
 from svda.options import spell
 from svda.report.comparison import Comparison
-from svda.report.results import Estimate, LlrQuality, Result, paper_scale
+from svda.report.results import Result, paper_scale
 from svda.report.tables import FLATTERED, Cell, Table, caveat
 
 NO_LABELS = "The trials have no labels, so there are scores, in each system's folder, but no error rates."
@@ -16,9 +16,10 @@ NO_LABELS = "The trials have no labels, so there are scores, in each system's fo
 COLUMNS = (
     *("system", "duration", "eer", "min_dcf", "scores", "trials", "gender", "setting", "dim", "cost", "corpus"),
     *("min_dcf_paper", "eer_low", "eer_high", "eer_diff", "eer_diff_low", "eer_diff_high"),
-    *("min_dcf_diff", "min_dcf_diff_low", "min_dcf_diff_high", "calibrated", *LlrQuality._fields),
+    *("min_dcf_diff", "min_dcf_diff_low", "min_dcf_diff_high", "calibrated"),
+    *("cllr", "min_cllr", "act_dcf_01", "min_dcf_01", "act_dcf"),
     *("targets", "nontargets", "speakers", "neutral_trials", "short_tests"),
-    *("min_dcf_low", "min_dcf_high", "scoring", "baseline", "caveat"),
+    *("min_dcf_low", "min_dcf_high", "scoring", "baseline", "caveat", "subset", "same_as"),
 )
 
 _LATEX = {
@@ -31,11 +32,11 @@ _LATEX = {
 def as_text(headline: str, tables: Sequence[Table], legend: str) -> str:
     lines = ["", _one_line(headline)]
     for table in tables:
-        rows = [table.heads, *([_one_line(str(cell)) for cell in row] for row in table.rows)]
+        rows = [list(map(_one_line, table.heads)), *([_one_line(str(cell)) for cell in row] for row in table.rows)]
         widths = [max(map(len, column)) for column in zip(*rows)]
         sides = [str.ljust if place < table.words else str.rjust for place in range(len(widths))]
         aligned = ("  ".join(side(cell, width) for side, cell, width in zip(sides, row, widths)) for row in rows)
-        lines += ["", _one_line(table.title), *aligned, *map(_one_line, table.notes)]
+        lines += ["", _one_line(table.title), *map(str.rstrip, aligned), *map(_one_line, table.notes)]
     return "\n".join([*lines, "", legend if tables else NO_LABELS, ""])
 
 
@@ -44,12 +45,13 @@ def as_markdown(headline: str, tables: Sequence[Table], legend: str) -> str:
         return re.sub(r"([\\`*_<>\[\]|&~$#!])", r"\\\1", _one_line(text))
 
     def written(cell: Cell) -> str:
-        return f"{f'**{cell.text}**' if cell.is_clear else escaped(cell.text)} {cell.interval}".strip()
+        text = f"**{cell.text}**" if cell.is_clear else escaped(cell.text)
+        return "&emsp;" * cell.is_detail + f"{text} {cell.interval}".strip()
 
     blocks = [f"# {escaped(headline)}"]
     for table in tables:
         rule = ["---" if place < table.words else "---:" for place in range(len(table.heads))]
-        rows = [table.heads, rule, *(list(map(written, row)) for row in table.rows)]
+        rows = [list(map(escaped, table.heads)), rule, *(list(map(written, row)) for row in table.rows)]
         blocks += [f"## {escaped(table.title)}", "\n".join(f"| {' | '.join(row)} |" for row in rows)]
         blocks += map(escaped, table.notes)
     return "\n\n".join([*blocks, legend if tables else NO_LABELS]) + "\n"
@@ -61,6 +63,9 @@ def as_latex(headline: str, tables: Sequence[Table], legend: str) -> str:
     def escaped(text: str) -> str:
         return _one_line(text).translate(str.maketrans(_LATEX))
 
+    def word(cell: Cell) -> str:
+        return r"\quad " * cell.is_detail + escaped(cell.text)
+
     def figure(cell: Cell) -> str:
         if not cell.text[:1].isdigit() and not cell.text.startswith(("+", "-")):
             return escaped(cell.text)
@@ -70,9 +75,7 @@ def as_latex(headline: str, tables: Sequence[Table], legend: str) -> str:
 
     lines = []
     for table in tables:
-        rows = [
-            [*(escaped(c.text) for c in row[: table.words]), *map(figure, row[table.words :])] for row in table.rows
-        ]
+        rows = [[*map(word, row[: table.words]), *map(figure, row[table.words :])] for row in table.rows]
         caption = escaped(" ".join([f"{headline.rstrip('.')}.", f"{table.title}.", *table.notes, legend]))
         lines += [
             r"\begin{table*}",
@@ -90,17 +93,22 @@ def as_latex(headline: str, tables: Sequence[Table], legend: str) -> str:
     return "\n".join(lines)
 
 
-def as_tsv(comparison: Comparison, results: Sequence[Result], costs: CostOptions) -> str:
+def as_tsv(comparison: Comparison, results: Sequence[Result], costs: Costs) -> str:
+    places = {name: place for place, name in enumerate(("eer", *costs.names))} | {"min_dcf": 1}
+    ends = [kind + end for kind in ("", "_diff") for end in ("", "_low", "_high")]
+    further = [*(name + end for name in costs.names for end in ends), "act_c_primary"] if costs.are_several else []
     output = io.StringIO()
-    writer = csv.DictWriter(output, COLUMNS, delimiter="\t", lineterminator="\n", extrasaction="ignore")
+    writer = csv.DictWriter(output, [*COLUMNS, *further], delimiter="\t", lineterminator="\n", extrasaction="ignore")
     writer.writeheader()
     for result in results:
-        numbers = {"min_dcf_paper": paper_scale(result.min_dcf.value, costs), **result.quality._asdict()}
-        estimates: list[Estimate] = [result.eer, result.min_dcf, *result.differences]
-        for name, (value, interval) in zip(("eer", "min_dcf", "eer_diff", "min_dcf_diff"), estimates):
-            numbers |= zip((name, f"{name}_low", f"{name}_high"), (value, *(interval or ())))
+        numbers = {"min_dcf_paper": paper_scale(result, costs), **result.quality._asdict()}
+        for kind, estimates in (("", result.rates), ("_diff", result.differences)):
+            for name, place in places.items() if estimates else ():
+                value, interval = estimates[place]
+                numbers |= zip((name + kind + end for end in ("", "_low", "_high")), (value, *(interval or ())))
         row = result.scoring._asdict() | result.condition._asdict()
-        row |= {"scores": result.scores, "corpus": comparison.corpus, "baseline": comparison.baseline}
+        row |= {"scores": result.scores, "corpus": comparison.corpus, "same_as": result.same_as}
+        row |= {"baseline": result.scoring.system if result.scoring.is_contrast else comparison.baseline}
         row |= {"neutral_trials": result.without_speech, "short_tests": result.short_tests}
         row |= {"caveat": caveat(result.condition)}
         # A spreadsheet would run a name that starts like a formula.

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from typing import NamedTuple
 
-from svda.maths.metrics import CostOptions
-from svda.report import tables
+from svda.maths.metrics import Costs
+from svda.report import overview, tables
 from svda.report.comparison import Comparison
 from svda.report.formats import NO_LABELS
 from svda.report.plots import Plot
@@ -23,6 +23,7 @@ caption { text-align: left; font-weight: 600 } .note { margin: .2em 0 }
 th, td { padding: .25em .7em; text-align: right; border-bottom: 1px solid #e4e4e4; vertical-align: top }
 th { border-bottom-color: #888; vertical-align: bottom } .word { text-align: left } td.word { overflow-wrap: anywhere }
 small, figcaption, .legend { color: #555; font-size: .85em }
+.detail td { font-size: .9em } .detail .word { padding-left: 2em } tr:has(+ .detail) td { border: 0; padding-bottom: 0 }
 td small { white-space: nowrap } td.word small { display: block }
 .plots { display: flex; flex-wrap: wrap; gap: 1.5em; align-items: end } figure { margin: 1em 0; max-width: 100% }
 img { max-width: 100%; zoom: .62 } figcaption { width: 0; min-width: 100% }
@@ -46,7 +47,7 @@ def render(
     comparison: Comparison,
     results: Sequence[Result],
     plots: Sequence[Plot],
-    costs: CostOptions,
+    costs: Costs,
     more: Sequence[Section],
 ) -> str:
     """The ranked table and DET plot of each list come first. `more` is what an experiment has to add."""
@@ -57,23 +58,17 @@ def render(
         *[_paragraph(tables.SYNTHETIC, "warning")] * comparison.is_synthetic,
         *[_paragraph(NO_LABELS)] * (not results),
     ]
-    groups = tables.groups(results)
-    main, curves = [group for group in groups if group[0].is_main], [p for p in plots if p.name.startswith("det")]
-    for group, plot in zip(main, curves):
-        parts += [*_table(tables.ranked(comparison, group, costs)), _paragraph(tables.legend(costs), "legend")]
-        parts += [_figure(plot), *(_table(tables.as_ratios(group)) if group[0].scoring.calibrated else ())]
-    parts += ["<h2>Other conditions</h2>"] * (len(groups) > len(main))
-    for group in groups:
-        if not group[0].is_main:
-            table, state = tables.ranked(comparison, group, costs), " open" * (group[0].condition.gender == "pooled")
-            parts += [f"<details{state}><summary>{escape(table.title)}</summary>", *_table(table._replace(title=""))]
-            parts.append("</details>")
+    curves = [plot for plot in plots if plot.name.startswith("det")]
+    for (main, *others), plot in zip(overview.of_lists(comparison, results, costs), curves):
+        parts += [*_table(main), _paragraph(tables.legend(costs), "legend"), _figure(plot), *_tables(others)]
+    if groups := [group for group in tables.groups(results) if not group[0].is_main]:
+        parts.append("<h2>Other conditions</h2>")
+    parts += _tables(overview.of_conditions(comparison, results, costs))
+    for table in (tables.ranked(comparison, group, costs) for group in groups):
+        parts += [f"<details><summary>{escape(table.title)}</summary>", *_table(table._replace(title="")), "</details>"]
     for section in (Section("Scores", plots=[plot for plot in plots if plot not in curves]), *more):
         if section.tables or section.plots:
-            parts += [
-                f"<h2>{escape(section.title)}</h2>",
-                *(line for table in section.tables for line in _table(table)),
-            ]
+            parts += [f"<h2>{escape(section.title)}</h2>", *_tables(section.tables)]
             parts += ['<div class="plots">', *map(_figure, section.plots), "</div>"]
     return "\n".join([*parts, "</html>\n"])
 
@@ -87,6 +82,10 @@ def _figure(plot: Plot) -> str:
 
 def _paragraph(text: str, kind: str = "note") -> str:
     return f'<p class="{kind}">{escape(text)}</p>'
+
+
+def _tables(found: Iterable[Table]) -> Iterator[str]:
+    return (line for table in found for line in _table(table))
 
 
 def _table(table: Table) -> Iterator[str]:
@@ -105,14 +104,14 @@ def _table(table: Table) -> Iterator[str]:
         text = f"<b>{escape(cell.text)}</b>" if cell.is_clear else escape(cell.text)
         return f"<td>{text}" + f" <small>{escape(cell.interval)}</small>" * bool(cell.interval) + "</td>"
 
-    def line(cells: Iterable[str]) -> str:
-        return f"<tr>{''.join(cells)}</tr>"
+    def line(cells: Iterable[str], is_detail: bool = False) -> str:
+        return ('<tr class="detail">' if is_detail else "<tr>") + "".join(cells) + "</tr>"
 
     if table.rows:
         heads = (f"<th>{escape(head).replace(' - ', ' &minus; ')}</th>" for head in table.heads[table.words :])
         yield f'<div class="table"><table><caption>{escape(table.title)}</caption>'
         yield line([f'<th class="word">{escape(table.heads[0])}</th>', *heads])
-        yield from (line([words(row), *map(figure, row[table.words :])]) for row in table.rows)
+        yield from (line([words(row), *map(figure, row[table.words :])], row[0].is_detail) for row in table.rows)
         yield "</table></div>"
     for note in table.notes:
         yield _paragraph(note, "warning" if note.startswith(tables.FLATTERED) else "note")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from svda.maths.metrics import CostOptions
+from svda.maths.metrics import Costs
 from svda.report.comparison import Comparison
 from svda.report.results import Result
 from svda.report.tables import caveat
@@ -55,8 +55,8 @@ def render(comparison: Comparison, drawings: Iterable[Drawing]) -> list[Plot]:
     return plots
 
 
-def of_results(comparison: Comparison, results: Sequence[Result], costs: CostOptions) -> Iterator[Drawing]:
-    pooled = [r for r in results if r.condition.gender == "pooled" and r.scoring.setting == "configured"]
+def of_results(comparison: Comparison, results: Sequence[Result], costs: Costs) -> Iterator[Drawing]:
+    pooled = [r for r in results if not (r.condition.part or r.same_as) and r.scoring.setting == "configured"]
     lines = styles([comparison.baseline, *(result.scoring.system for result in pooled)])
     for trials in dict.fromkeys(result.condition.trials for result in pooled):
         listed = [result for result in pooled if result.condition.trials == trials]
@@ -92,7 +92,7 @@ def add_legend(figure: "Figure", lines: Mapping[str, Any]) -> None:
     figure.legend(lines.values(), lines, loc="outside lower center", ncols=columns, handlelength=3)
 
 
-def _det(results: Sequence[Result], lines: Styles, costs: CostOptions) -> "Figure":
+def _det(results: Sequence[Result], lines: Styles, costs: Costs) -> "Figure":
     from scipy.special import ndtri
 
     figure, axes = canvas(3.4, 3.3)
@@ -103,10 +103,10 @@ def _det(results: Sequence[Result], lines: Styles, costs: CostOptions) -> "Figur
         style, (misses, false_alarms) = lines[result.scoring.system], result.curve
         curve = ndtri(np.clip([false_alarms, misses], least, 1 - least))
         (drawn[result.scoring.system],) = axes.plot(*curve, **style)
-        equal = ndtri(np.clip(result.eer.value / 100, least, 1 - least)).ravel()
-        cheapest = curve[:, np.argmin(np.dot(costs.weights, result.curve))]
-        points += [equal, cheapest]
-        for point, marker in ((equal, "o"), (cheapest, "s")) if result.eer.value else ():  # zero is off the axes
+        equal = ndtri(np.clip(result.eer / 100, least, 1 - least)).ravel()
+        cheapest = [curve[:, np.argmin(np.dot(point.weights, result.curve))] for point in costs.points]
+        points += [equal, *cheapest]
+        for point, marker in zip((equal, *cheapest), "o" + "s" * len(cheapest)) if result.eer else ():  # 0 has no place
             axes.plot(*point, marker, color=style["color"], markersize=4, markerfacecolor="none")
 
     # Show the marked points, and the curves for some way past the EER.
@@ -139,8 +139,10 @@ def _duration(results: Sequence[Result], lines: Styles) -> "Figure":
     order = sorted({result.scoring.duration for result in results}, key=lambda name: float(name.replace("full", "inf")))
     drawn = {}
     for system in dict.fromkeys(result.scoring.system for result in results):
-        rates = {result.scoring.duration: result.eer.value for result in results if result.scoring.system == system}
-        (drawn[system],) = axes.plot(order, [rates[cut] for cut in order], marker="o", markersize=2.5, **lines[system])
+        rates = {result.scoring.duration: result.eer for result in results if result.scoring.system == system}
+        (drawn[system],) = axes.plot(
+            order, [rates.get(cut, np.nan) for cut in order], marker="o", markersize=2.5, **lines[system]
+        )
     axes.set(xlabel="Speech in the test (s)", ylabel="EER (%)", ylim=(0, None))
     axes.grid(color="0.92")
     add_legend(figure, drawn)

@@ -2,14 +2,16 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from svda.experiment import flaws
 from svda.maths.bootstrap import FEWEST
-from svda.maths.metrics import CostOptions
-from svda.report.comparison import Comparison
-from svda.report.results import Condition, Estimate, Result, paper_scale
+from svda.maths.metrics import NEGATE_DISTANCES, WORSE_THAN_CHANCE, Costs
+from svda.options import spell
+from svda.report.comparison import Comparison, Scoring
+from svda.report.conditions import Condition, columns_of, is_gender
+from svda.report.results import Estimate, Result, paper_scale
 
 SYNTHETIC = "SYNTHETIC voices: these results show that the recipe works, and say nothing about real speech."
 FLATTERED = "*"  # beside a figure from flawed trials
@@ -19,9 +21,10 @@ class Cell(NamedTuple):
     text: str
     interval: str = ""
     is_clear: bool = False  # a difference whose interval excludes zero
+    is_detail: bool = False  # heads a row that belongs to the one above
 
     def __str__(self) -> str:
-        return f"{self.text} {self.interval}".strip()
+        return "  " * self.is_detail + f"{self.text} {self.interval}".strip()
 
 
 class Table(NamedTuple):
@@ -36,87 +39,109 @@ def headline(comparison: Comparison) -> str:
     return SYNTHETIC if comparison.is_synthetic else f"Results on {comparison.corpus}"
 
 
-def legend(costs: CostOptions) -> str:
+def legend(costs: Costs) -> str:
     return (
         "Brackets hold 95 % intervals from a bootstrap over speakers. "
         f"minDCF is normalised, so that deciding without the scores costs 1; {costs}."
-    )
+    ) + " C_primary is the mean minDCF at those priors." * costs.are_several
+
+
+def cost_name(costs: Costs) -> str:
+    return "C_primary" if costs.are_several else "minDCF"
 
 
 def groups(results: Sequence[Result]) -> list[list[Result]]:
-    """Gather the results that are compared with each other."""
-    found = defaultdict(list)
+    """Gather the results that are compared with each other. Contrasts are among them if there is only one system."""
+    found, is_alone = defaultdict(list), len({result.scoring.system for result in results}) == 1
     for result in results:
-        found[result.group].append(result)
+        if is_alone or not result.scoring.is_contrast:
+            found[result.condition, result.scoring.group].append(result)
     return list(found.values())
 
 
-def ranked(comparison: Comparison, group: Sequence[Result], costs: CostOptions) -> Table:
-    """One row for each system, best first."""
-    group = sorted(group, key=lambda result: (result.eer.value, result.min_dcf.value))
-    condition, compared = group[0].condition, [result for result in group if result.differences]
-    mark = FLATTERED if condition.same_recording or condition.trained_on else ""
-    steps = (100 / condition.targets, 1 / condition.targets)  # what one trial is worth
+def ranked(comparison: Comparison, group: Sequence[Result], costs: Costs) -> Table:
+    """One row for each system, best first. A system's contrasts come after it."""
+    shown = sorted((r for r in group if not r.same_as), key=lambda r: (r.scoring.is_contrast, r.eer, r.values[-1]))
     words = {
-        "System": [Cell(result.scoring.system) for result in group],
-        "Scoring": [Cell(result.scoring.scoring) for result in group],
-        "Dim": [Cell(result.scoring.dim) for result in group],
-        "Cost": [Cell(result.scoring.cost if result.scoring.setting == "sweep" else "") for result in group],
+        "System": [Cell(result.scoring.system) for result in shown],
+        "Scoring": [Cell(result.scoring.scoring) for result in shown],
+        "Dim": [Cell(result.scoring.dim) for result in shown],
+        "Cost": [Cell(result.scoring.cost if result.scoring.setting == "sweep" else "") for result in shown],
     }
-    figures = {
-        "EER %": _figures([result.eer for result in group], steps[0], 2, mark=mark),
-        "minDCF": _figures([result.min_dcf for result in group], steps[1], 3, mark=mark),
-    }
-    if comparison.is_papers:
-        figures["On the paper's scale"] = [Cell(f"{paper_scale(r.min_dcf.value, costs):.4f}") for r in group]
-    for place, name in enumerate(("EER", "minDCF") if compared else ()):
-        cells = iter(_figures([r.differences[place] for r in compared], steps[place], 2 + place, sign="+"))
-        figures[f"{name} - baseline"] = [next(cells) if r.differences else Cell("baseline") for r in group]
     words = {head: cells for head, cells in words.items() if any(cell.text for cell in cells)}
-    columns = words | figures
-    notes = [*_verdict(comparison.baseline, compared), *_cautions(group)]
-    return Table(
-        _title(comparison, group[0]), list(columns), list(map(list, zip(*columns.values()))), notes, len(words)
-    )
+    columns = words | rate_columns(comparison, shown, costs)
+    compared = [result for result in shown if result.baseline]
+    for place, name in {0: "EER", -1: cost_name(costs)}.items() if compared else ():
+        cells = iter(figures([r.differences[place] for r in compared], shown[0].condition, place, sign="+"))
+        columns[f"{name} - baseline"] = [next(cells) if result.baseline else Cell("baseline") for result in shown]
+    notes = [*_verdict(compared, costs), *sameness(group), *_cautions(group)]
+    notes += _about_list(comparison, group) if group[0].is_main else []
+    return Table(_title(comparison, group[0]), list(columns), rows_of(columns), notes, len(words))
 
 
-def as_ratios(group: Sequence[Result]) -> Table:
+def rate_columns(comparison: Comparison, results: Sequence[Result], costs: Costs) -> dict[str, list[Cell]]:
+    def column(place: int) -> list[Cell]:
+        fewest = min((result.condition for result in results), key=lambda condition: condition.targets)
+        cells = figures([result.rates[place] for result in results], fewest, place)
+        return [cell._replace(text=cell.text + mark(result.condition)) for cell, result in zip(cells, results)]
+
+    columns = {"EER %": column(0)}
+    for place, prior in enumerate(costs.p_target if costs.are_several else (), start=1):
+        columns[f"minDCF {spell(prior)}"] = [Cell(cell.text) for cell in column(place)]
+    columns[cost_name(costs)] = column(-1)
+    if comparison.is_papers:
+        columns["On the paper's scale"] = [Cell(f"{paper_scale(result, costs):.4f}") for result in results]
+    return columns
+
+
+def rows_of(columns: Mapping[str, Sequence[Cell]]) -> list[list[Cell]]:
+    return list(map(list, zip(*columns.values())))
+
+
+def as_ratios(group: Sequence[Result], costs: Costs) -> Table:
     """How well calibrated scores serve as log-likelihood ratios."""
-    rows = [[Cell(r.scoring.system), *(Cell(f"{value:.3f}") for value in r.quality[:4])] for r in group]
-    heads = ["System", "Cllr", "minCllr", "actDCF 0.01", "minDCF 0.01"]
-    return Table("The calibrated scores as log-likelihood ratios", heads, rows, [])
-
-
-def pooled(comparison: Comparison, results: Sequence[Result], costs: CostOptions) -> Iterator[Table]:
-    """Yield the tables of all genders together, each list's main one first."""
-    for group in groups([result for result in results if result.condition.gender == "pooled"]):
-        yield ranked(comparison, group, costs)
-        if group[0].is_main and group[0].scoring.calibrated:
-            yield as_ratios(group)
+    heads = {"cllr": "Cllr", "min_cllr": "minCllr", "act_dcf_01": "actDCF 0.01", "min_dcf_01": "minDCF 0.01"}
+    heads |= {"act_c_primary": "Actual C_primary"} if costs.are_several else {}
+    rows = [
+        [Cell(result.scoring.system), *(Cell(f"{getattr(result.quality, name):.3f}") for name in heads)]
+        for result in group
+        if result.scoring.calibrated and not result.same_as
+    ]
+    return Table("The calibrated scores as log-likelihood ratios", ["System", *heads.values()], rows, [])
 
 
 def caveat(condition: Condition) -> str:
     return ", and ".join(flaws.in_words(condition.same_recording, condition.trained_on))
 
 
+def mark(condition: Condition) -> str:
+    return FLATTERED if caveat(condition) else ""
+
+
+def describe_setting(comparison: Comparison, scoring: Scoring) -> str:
+    return {
+        "no-reduction": "without dimension reduction" + " (as in the paper's Table 3)" * comparison.is_papers,
+        "two-thirds": "two thirds of the dimensions, or as many as the speakers give LDA",
+        "sweep": f"{scoring.dim} dimensions",
+    }.get(scoring.setting, "")
+
+
+def describe_cut(scoring: Scoring) -> str:
+    return "" if scoring.duration == "full" else f"tests cut to {scoring.duration} s"
+
+
 def _title(comparison: Comparison, result: Result) -> str:
     scoring, condition = result.scoring, result.condition
     if result.is_main:
         counts = f"{condition.targets} targets, {condition.nontargets} nontargets, {condition.speakers} speakers"
-        return f"{condition.trials}: {counts}" + " (as in the paper's Table 2)" * comparison.is_papers
-    settings = {
-        "configured": "",
-        "no-reduction": "without dimension reduction" + " (as in the paper's Table 3)" * comparison.is_papers,
-        "two-thirds": "two thirds of the dimensions, or as many as the speakers give LDA",
-        "sweep": f"{scoring.dim} dimensions",
-    }
-    gender = "" if condition.gender == "pooled" else condition.gender
-    duration = "" if scoring.duration == "full" else f"tests cut to {scoring.duration} s"
-    return ", ".join(filter(None, (condition.trials, gender, duration, settings[scoring.setting])))
+        return f"{condition.trials}: {counts}"
+    phrases = condition.trials, condition.part, describe_cut(scoring), describe_setting(comparison, scoring)
+    return ", ".join(filter(None, phrases))
 
 
-def _figures(estimates: Sequence[Estimate], step: float, most: int, sign: str = "", mark: str = "") -> list[Cell]:
-    """Write a column with no digit finer than one trial, or than its narrowest interval supports."""
+def figures(estimates: Sequence[Estimate], condition: Condition, place: int, sign: str = "") -> list[Cell]:
+    """Write EERs (place 0) or costs with no digit finer than one trial, or than their narrowest interval supports."""
+    step, most = (1 / condition.targets, 3) if place else (100 / condition.targets, 2)
     widths = [estimate.interval.high - estimate.interval.low for estimate in estimates if estimate.interval]
     finest = max(step, min(filter(None, widths), default=0) / 50)
     digits = min(max(math.ceil(-math.log10(2 * finest)), most - 2), most)
@@ -126,7 +151,7 @@ def _figures(estimates: Sequence[Estimate], step: float, most: int, sign: str = 
 
     return [
         Cell(
-            written(estimate.value) + mark,
+            written(estimate.value),
             "[{}, {}]".format(*map(written, estimate.interval)) if estimate.interval else "",
             bool(sign) and estimate.is_clear,
         )
@@ -134,20 +159,35 @@ def _figures(estimates: Sequence[Estimate], step: float, most: int, sign: str = 
     ]
 
 
-def _verdict(baseline: str, compared: Sequence[Result]) -> Iterator[str]:
-    """Say which systems differ from the baseline."""
-    if not compared or not compared[0].differences[0].interval:
+def _verdict(compared: Sequence[Result], costs: Costs) -> Iterator[str]:
+    """Say which systems differ from the baseline, or which contrasts from their system."""
+    if not compared or not compared[0].differences[0].interval or not (base := compared[0].baseline):
         return
-    if not any(difference.is_clear for result in compared for difference in result.differences):
-        yield f"No system is distinguishable from {baseline}."
+    are_contrasts = compared[0].scoring.is_contrast
+    baseline, *names = (r.scoring.scoring if are_contrasts else r.scoring.name for r in (base, *compared))
+    if not any(result.differences[place].is_clear for result in compared for place in (0, -1)):
+        yield f"No {'scoring' if are_contrasts else 'system'} is distinguishable from {baseline}."
         return
-    for place, name in enumerate(("EER", "minDCF")):
-        clear = [result for result in compared if result.differences[place].is_clear]
+    for place, rate in {0: "EER", -1: cost_name(costs)}.items():
+        differences = {name: result.differences[place] for name, result in zip(names, compared)}
         for way, sign in (("lower", -1), ("higher", 1)):
-            if systems := [r.scoring.system for r in clear if r.differences[place].value * sign > 0]:
-                yield f"Clearly {way} {name} than {baseline}: {', '.join(dict.fromkeys(systems))}."
+            if clear := [name for name, found in differences.items() if found.is_clear and found.value * sign > 0]:
+                yield f"Clearly {way} {rate} than {baseline}: {', '.join(clear)}."
     if len(compared) > 2:
         yield "By chance, up to 1 interval in 20 excludes zero."
+
+
+def sameness(results: Sequence[Result]) -> Iterator[str]:
+    """One line stands for the systems that have another's scores, so that rounding is never shown as a finding."""
+    for original in dict.fromkeys(result.same_as for result in results if result.same_as):
+        copies = [result.scoring for result in results if result.same_as == original]
+        names = ", ".join(dict.fromkeys(scoring.name for scoring in copies))
+        why = (
+            " That is by construction: their projections differ at most by a rotation."
+            if all(scoring.dim for scoring in copies)
+            else ""
+        )
+        yield f"The same scores as {original}, so not listed: {names}.{why}"
 
 
 def _cautions(group: Sequence[Result]) -> Iterator[str]:
@@ -156,12 +196,18 @@ def _cautions(group: Sequence[Result]) -> Iterator[str]:
         yield f"{FLATTERED} These figures are too good: {flawed}."
     if first.short_tests:
         yield f"{first.short_tests} tests are shorter than the cut, and were kept whole."
-    rivals = [result for result in group if result.scoring.dim and result.differences]
-    if first.is_main and sum(abs(result.differences[0].value) < 0.005 for result in rivals) > 1:
-        yield "Projections that keep every dimension differ only by a rotation, and so score the same."
-    if backwards := [r.scoring.system for r in group if r.is_main and r.eer.value > 60]:
-        yield f"Worse than chance: {', '.join(backwards)}. High scores must mean one speaker, so negate distances."
-    if first.is_main and (silent := max(result.without_speech for result in group)):
+
+
+def _about_list(comparison: Comparison, group: Sequence[Result]) -> Iterator[str]:
+    listed = next(listed for listed in comparison.lists if listed.name == group[0].condition.trials)
+    if backwards := [result.scoring.system for result in group if result.eer > WORSE_THAN_CHANCE]:
+        yield f"Worse than chance: {', '.join(dict.fromkeys(backwards))}. {NEGATE_DISTANCES}"
+    if silent := max(result.without_speech for result in group):
         yield f"{silent} trials have a side without speech. They count as rejected."
-    if first.is_main and first.condition.speakers < FEWEST:
+    if listed.trials.repeats:
+        yield f"The list has {listed.trials.repeats} repeated trials. Each pair counts once."
+    if group[0].condition.speakers < FEWEST:
         yield f"There are no intervals, as fewer than {FEWEST} speakers have target trials."
+    if columns := [column for column in columns_of(listed) if not is_gender(column)]:
+        yield f"Columns that --by can divide this list by: {', '.join(columns)}."
+    yield from comparison.notes if listed is comparison.lists[0] else ()

@@ -1,0 +1,131 @@
+"""The tables that the terminal, Markdown, LaTeX and the top of the page all show.
+
+Each list's ranked table comes first. Other conditions are laid out like the paper's Table 2: conditions down, and
+methods across.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from svda.maths.metrics import Costs
+from svda.report import tables
+from svda.report.comparison import Comparison
+from svda.report.results import Estimate, Result, paper_scale
+from svda.report.tables import FLATTERED, Cell, Table
+
+MOST_ACROSS = 6  # systems beside the baseline; further ones get another table
+
+Grid = dict[str, dict[str, Result]]  # by condition, and then by system
+
+
+def of_lists(comparison: Comparison, results: Sequence[Result], costs: Costs) -> Iterator[list[Table]]:
+    for group in tables.groups(results):
+        if group[0].is_main:
+            yield [tables.ranked(comparison, group, costs)] + [tables.as_ratios(group, costs)] * group[
+                0
+            ].scoring.calibrated
+
+
+def of_conditions(comparison: Comparison, results: Sequence[Result], costs: Costs) -> Iterator[Table]:
+    groups = [group for group in tables.groups(results) if _is_wanted(comparison, group[0])]
+    for setting in dict.fromkeys(group[0].scoring.setting for group in groups):
+        chosen = [group for group in groups if group[0].scoring.setting == setting]
+        grid = {_label(comparison, g[0]): {r.scoring.system: r for r in g if not r.scoring.is_contrast} for g in chosen}
+        if setting == "sweep" or (setting != "configured" and len(grid) == 1):
+            yield from (tables.ranked(comparison, group, costs) for group in chosen)
+        elif len({r.scoring.system for row in grid.values() for r in row.values() if not r.same_as}) == 1:
+            yield from _down(comparison, grid, costs)
+        else:
+            grid |= _contrasts(comparison, results) if setting == "configured" else {}
+            yield from _across(comparison, grid, costs) if len(grid) > 1 else ()
+
+
+def _is_wanted(comparison: Comparison, result: Result) -> bool:
+    """Durations, and parts of a list, are shown one at a time. The page and results.tsv have every combination."""
+    is_whole = result.scoring.duration == "full"
+    if result.scoring.setting == "sweep":
+        return is_whole and not result.condition.part
+    if comparison.is_papers and result.condition.gender == "male":  # as the paper's trials are
+        return True
+    return not result.condition.part or (is_whole and result.scoring.setting == "configured")
+
+
+def _label(comparison: Comparison, result: Result, more: str = "") -> str:
+    phrases = list(filter(None, (result.condition.part, tables.describe_cut(result.scoring), more)))
+    return ", ".join([result.condition.trials] * (len(comparison.lists) > 1 or not phrases) + phrases)
+
+
+def _contrasts(comparison: Comparison, results: Sequence[Result]) -> Grid:
+    """A system that lacks a contrast is configured that way already."""
+    grid: Grid = {}
+    for result in results:
+        if result.scoring.is_contrast:
+            main = {r.scoring.system: r for r in results if r.is_main and r.condition == result.condition}
+            name = {"raw": "scores not normalised"}.get(result.scoring.setting, result.scoring.setting)
+            grid.setdefault(_label(comparison, result, name), main)[result.scoring.system] = result
+    return grid
+
+
+def _down(comparison: Comparison, grid: Grid, costs: Costs) -> Iterator[Table]:
+    """With one system there is room for its own intervals."""
+    every = [result for row in grid.values() for result in row.values()]
+    if rows := {label: r for label, row in grid.items() for r in row.values() if not (r.same_as or r.is_main)}:
+        results = list(rows.values())
+        columns = {
+            "Condition": list(map(Cell, rows)),
+            "Targets": [Cell(str(result.condition.targets)) for result in results],
+            "Speakers": [Cell(str(result.condition.speakers)) for result in results],
+        } | tables.rate_columns(comparison, results, costs)
+        title = _title(comparison, results[0], f"{results[0].scoring.system} by condition")
+        yield Table(title, list(columns), tables.rows_of(columns), [*tables.sameness(every), *_cautions(grid)])
+
+
+def _across(comparison: Comparison, grid: Grid, costs: Costs) -> Iterator[Table]:
+    baseline, cost = comparison.baseline, tables.cost_name(costs)
+    every = [result for row in grid.values() for result in row.values() if not result.scoring.is_contrast]
+    systems = dict.fromkeys(result.scoring.system for result in every if not result.same_as)
+    first, rivals = [name for name in systems if name == baseline], [name for name in systems if name != baseline]
+    title = _title(
+        comparison, every[0], f"EER % / {cost}" + " on the paper's scale" * _has_papers_scale(comparison, costs)
+    )
+    notes = [f"A gain is the share of {baseline}'s figure that a system saves, so more is better."] * bool(first)
+    notes += [*tables.sameness([result for result in every if result.scoring.system not in systems]), *_cautions(grid)]
+    for start in range(0, len(rivals), MOST_ACROSS):
+        shown, rows = first + rivals[start : start + MOST_ACROSS], []
+        for label, row in grid.items():
+            rows.append([Cell(label), *(_pair(comparison, row.get(name), costs) for name in shown)])
+            for place, rate in {0: "EER", -1: cost}.items() if baseline in row else ():
+                gains = (_gain(row.get(name), row[baseline], place) for name in shown)
+                rows.append([Cell(f"{rate} gain, %", is_detail=True), *gains])
+        yield Table(title, ["Condition", *shown], rows, notes if start + MOST_ACROSS >= len(rivals) else [])
+
+
+def _title(comparison: Comparison, result: Result, subject: str) -> str:
+    return ", ".join(filter(None, (subject, tables.describe_setting(comparison, result.scoring))))
+
+
+def _has_papers_scale(comparison: Comparison, costs: Costs) -> bool:
+    return comparison.is_papers and not costs.are_several
+
+
+def _pair(comparison: Comparison, result: Result | None, costs: Costs) -> Cell:
+    if not result or result.same_as:
+        return Cell(f"as {result.same_as}" if result else "")
+    eer, cost = (tables.figures([Estimate(result.values[p], None)], result.condition, p)[0].text for p in (0, -1))
+    cost = f"{paper_scale(result, costs):.4f}" if _has_papers_scale(comparison, costs) else cost
+    return Cell(f"{eer} / {cost}{tables.mark(result.condition)}")
+
+
+def _gain(result: Result | None, base: Result, place: int) -> Cell:
+    if not result or result is base or result.same_as:
+        return Cell("")
+    gain = result.gains_over(base)[place]
+    interval = "[{:+z.1f}, {:+z.1f}]".format(*gain.interval) if gain.interval else ""
+    return Cell(f"{gain.value:+z.1f}", interval, gain.is_clear)
+
+
+def _cautions(grid: Grid) -> Iterator[str]:
+    firsts = {label: next(iter(row.values())) for label, row in grid.items()}
+    if any(tables.mark(result.condition) for result in firsts.values()):
+        yield f"{FLATTERED} From flawed trials, as the note on their list says."
+    if short := [f"{result.short_tests} ({label})" for label, result in firsts.items() if result.short_tests]:
+        yield f"Tests that are shorter than the cut were kept whole: {'; '.join(short)}."
