@@ -121,3 +121,96 @@ def test_bad_comparisons_are_refused(finished):
 def test_the_recipes_report_speaks_of_the_paper_only_for_its_data(finished):
     page = re.sub(r'src="[^"]*"', "", (finished / "report.html").read_text())
     assert "Table" not in page and "scale" not in page.replace("-scale", "") and "UBM and extractor" in page
+
+
+def write_key(header, condition):
+    """Add columns to the trials, from the speakers' numbers on both sides."""
+    rows = [line.split() for line in Path("trials").read_text().splitlines()]
+    cells = [condition(*(int(key[1:].split("-")[0]) for key in row[:2])) for row in rows]
+    write("key", header + "".join(f"{','.join([*row, *cell])}\n" for row, cell in zip(rows, cells)))
+    return np.array(cells).T
+
+
+def test_rows_by_the_columns_of_a_key(capsys):
+    labels, systems = write_systems(speakers=20, takes=4, base=2, better=3)
+    genders, rooms, phones = write_key(
+        "enrol,test,label,Gender,room,phone\n",
+        lambda a, b: ("MF"[a % 2], "far hall" if b < 10 else "car", "same" if a == b < 12 else "other"),
+    )
+    tool("compare", "--by=Room,phone", "--out=out", "--replicates=100", "key", *systems)
+    said, rows = capsys.readouterr().out, results("out")
+    parts = {
+        ("pooled", ""): labels | ~labels,
+        ("male", ""): genders == "M",
+        ("female", ""): genders == "F",
+        ("pooled", "room=car"): rooms == "car",
+        ("pooled", "room=far hall"): rooms == "far hall",
+        ("pooled", "phone=other"): phones == "other",
+        ("pooled", "phone=same, against all nontargets"): (phones == "same") | ~labels,
+    }
+    assert [(row["gender"], row["subset"]) for row in rows[::2]] == list(parts)
+    for (gender, subset), chosen in parts.items():
+        base, better = (float(eer(roc(scores[chosen], labels[chosen]))) for scores in systems.values())
+        found = [float(row["eer"]) for row in rows if (row["gender"], row["subset"]) == (gender, subset)]
+        assert found == pytest.approx([base, better], abs=1e-4)
+        label = subset or gender.replace("pooled", "key")
+        gain = re.search(rf"^{label} +[\d.]+ / .*\n  EER gain, % +(\S+) \[(\S+), (\S+)\]", said, re.MULTILINE)
+        value, low, high = map(float, gain.groups())
+        assert value == pytest.approx(100 * (base - better) / base, abs=0.06) and 0 < low < value < high <= 100
+        assert all(label in Path("out", name).read_text() for name in ("results.md", "results.tex", "report.html"))
+
+
+def test_columns_go_by_number_without_a_header_and_a_wrong_one_is_refused(capsys):
+    write_systems(speakers=8, takes=3, only=2)
+    write_key("", lambda a, b: ("early" if b < 4 else "late",))
+    tool("compare", "--by=4", "key", "only")
+    assert re.findall(r"^4=(\w+) +(\d+) ", capsys.readouterr().out, re.MULTILINE) == [("early", "12"), ("late", "12")]
+    with refused("no trial list has a condition column 'room'. Choose from '4'"):
+        tool("compare", "--by=room", "key", "only")
+
+
+def test_several_priors_give_c_primary(capsys):
+    _, systems = write_systems(base=2, better=3)
+    alone = {}
+    for priors in ("0.2", "0.005", "0.2,0.005"):
+        tool("compare", f"--p-target={priors}", "--out=out", "--replicates=100", "trials", *systems)
+        alone[priors] = results("out")[1]
+    both = alone.pop("0.2,0.005")
+    assert all(both[name] == value for name, value in alone["0.2"].items())
+    for prior, row in alone.items():
+        assert all(both[f"min_dcf_at_{prior}{end}"] == row[f"min_dcf{end}"] for end in ("", "_low", "_diff_high"))
+    for ours, theirs in (("c_primary", "min_dcf"), ("c_primary_diff", "min_dcf_diff"), ("act_c_primary", "act_dcf")):
+        assert float(both[ours]) == pytest.approx(np.mean([float(row[theirs]) for row in alone.values()]), abs=1e-4)
+    assert float(both["c_primary_low"]) < float(both["c_primary"]) < float(both["c_primary_high"])
+    assert re.search("minDCF 0.2 +minDCF 0.005 +C_primary .* C_primary - baseline", capsys.readouterr().out)
+
+
+def test_scores_that_differ_by_rounding_get_one_line_and_no_verdict(capsys):
+    write_systems(base=2, other=2)
+    lines = [line.rsplit(" ", 1) for line in Path("base").read_text().splitlines()]
+    noise = np.random.default_rng(0).uniform(-1e-3, 1e-3, len(lines))
+    write("copy", "".join(f"{pair} {float(score) + error}\n" for (pair, score), error in zip(lines, noise)))
+    write("patched", "".join(f"{pair} {float(score) + (row == 77)}\n" for row, (pair, score) in enumerate(lines)))
+    tool("compare", "--out=out", "--replicates=100", "trials", "base", "copy", "other", "patched")
+    said = capsys.readouterr().out
+    assert said.count("copy") == 1 and "Equal to base, and so not listed: copy." in said
+    assert [row["same_as"] for row in results("out")] == ["", "base", "", ""]
+
+
+def test_a_wide_table_goes_on_below(capsys):
+    _, systems = write_systems(speakers=10, takes=3, **{f"system-number-{n}": 2 for n in range(12)})
+    write_key("enrol,test,label,sex\n", lambda a, b: ("m" if b < 9 else "f",))
+    tool("compare", "--replicates=50", "key", *systems)
+    lines = capsys.readouterr().out.splitlines()
+    assert [name for line in lines if line.startswith("Condition") for name in line.split()[1:]] == list(systems)
+    assert max(len(line) for line in lines if "gain, %" in line) <= 132
+
+
+def test_a_repeated_trial_counts_once(capsys):
+    write_systems(speakers=8, takes=3, only=2)
+    write("more/trials", Path("trials").read_text() + "s0-0 s0-1 target\n" * 40)
+    tool("compare", "trials", "only")
+    once = capsys.readouterr().out
+    tool("compare", "more/trials", "only")
+    note = "The list has 40 repeated trials. Each pair counts once.\n"
+    assert note in (said := capsys.readouterr().out) and said.replace(note, "") == once

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from svda.maths.metrics import Costs
 from svda.options import spell
@@ -12,6 +12,8 @@ from svda.report.results import Result, paper_scale
 from svda.report.tables import FLATTERED, Cell, Table, caveat
 
 NO_LABELS = "The trials have no labels, so there are scores, in each system's folder, but no error rates."
+
+WIDEST = 132  # characters, as in a wide terminal or across a page
 
 COLUMNS = (
     *("system", "duration", "eer", "min_dcf", "scores", "trials", "gender", "setting", "dim", "cost", "corpus"),
@@ -31,9 +33,8 @@ _LATEX = {
 
 def as_text(headline: str, tables: Sequence[Table], legend: str) -> str:
     lines = ["", _one_line(headline)]
-    for table in tables:
-        rows = [list(map(_one_line, table.heads)), *([_one_line(str(cell)) for cell in row] for row in table.rows)]
-        widths = [max(map(len, column)) for column in zip(*rows)]
+    for table in _narrowed(tables):
+        rows, widths = _plain(table)
         sides = [str.ljust if place < table.words else str.rjust for place in range(len(widths))]
         aligned = ("  ".join(side(cell, width) for side, cell, width in zip(sides, row, widths)) for row in rows)
         lines += ["", _one_line(table.title), *map(str.rstrip, aligned), *map(_one_line, table.notes)]
@@ -74,7 +75,7 @@ def as_latex(headline: str, tables: Sequence[Table], legend: str) -> str:
         return f"${value}$" + (rf" {{\scriptsize ${cell.interval}$}}" if cell.interval else "")
 
     lines = []
-    for table in tables:
+    for table in _narrowed(tables):
         rows = [[*map(word, row[: table.words]), *map(figure, row[table.words :])] for row in table.rows]
         caption = escaped(" ".join([f"{headline.rstrip('.')}.", f"{table.title}.", *table.notes, legend]))
         lines += [
@@ -115,6 +116,29 @@ def as_tsv(comparison: Comparison, results: Sequence[Result], costs: Costs) -> s
         texts = {name: re.sub(r"^(?=[=+@-])", "'", _one_line(spell(value))) for name, value in row.items()}
         writer.writerow(texts | {name: f"{value:.4f}" for name, value in numbers.items()})
     return output.getvalue()
+
+
+def _plain(table: Table) -> tuple[list[list[str]], list[int]]:
+    """Return the heads and rows as text, and the width of each column."""
+    rows = [list(map(_one_line, table.heads)), *([_one_line(str(cell)) for cell in row] for row in table.rows)]
+    return rows, [max(map(len, column)) for column in zip(*rows)]
+
+
+def _narrowed(tables: Sequence[Table]) -> Iterator[Table]:
+    """A table that is too wide goes on below, with its words again."""
+
+    def part(table: Table, figures: slice) -> Table:
+        rows = [row[: table.words] + row[figures] for row in table.rows]
+        return table._replace(heads=table.heads[: table.words] + table.heads[figures], rows=rows)
+
+    for table in tables:
+        _, widths = _plain(table)
+        if sum(widths) + 2 * (len(widths) - 1) <= WIDEST or len(widths) <= table.words + 2:
+            yield table
+        else:
+            middle = (table.words + len(widths) + 1) // 2
+            left, right = part(table, slice(table.words, middle)), part(table, slice(middle, None))
+            yield from _narrowed([left._replace(notes=[]), right._replace(title="Continued")])
 
 
 def _one_line(text: str) -> str:

@@ -6,13 +6,12 @@ methods across.
 
 from collections.abc import Iterator, Sequence
 
+from svda.maths.bootstrap import FEWEST
 from svda.maths.metrics import Costs
 from svda.report import tables
 from svda.report.comparison import Comparison
 from svda.report.results import Estimate, Result, paper_scale
 from svda.report.tables import FLATTERED, Cell, Table
-
-MOST_ACROSS = 6  # systems beside the baseline; further ones get another table
 
 Grid = dict[str, dict[str, Result]]  # by condition, and then by system
 
@@ -36,7 +35,7 @@ def of_conditions(comparison: Comparison, results: Sequence[Result], costs: Cost
             yield from _down(comparison, grid, costs)
         else:
             grid |= _contrasts(comparison, results) if setting == "configured" else {}
-            yield from _across(comparison, grid, costs) if len(grid) > 1 else ()
+            yield from [_across(comparison, grid, costs)] * (len(grid) > 1)
 
 
 def _is_wanted(comparison: Comparison, result: Result) -> bool:
@@ -79,24 +78,21 @@ def _down(comparison: Comparison, grid: Grid, costs: Costs) -> Iterator[Table]:
         yield Table(title, list(columns), tables.rows_of(columns), [*tables.sameness(every), *_cautions(grid)])
 
 
-def _across(comparison: Comparison, grid: Grid, costs: Costs) -> Iterator[Table]:
+def _across(comparison: Comparison, grid: Grid, costs: Costs) -> Table:
     baseline, cost = comparison.baseline, tables.cost_name(costs)
     every = [result for row in grid.values() for result in row.values() if not result.scoring.is_contrast]
-    systems = dict.fromkeys(result.scoring.system for result in every if not result.same_as)
-    first, rivals = [name for name in systems if name == baseline], [name for name in systems if name != baseline]
-    title = _title(
-        comparison, every[0], f"EER % / {cost}" + " on the paper's scale" * _has_papers_scale(comparison, costs)
-    )
-    notes = [f"A gain is the share of {baseline}'s figure that a system saves, so more is better."] * bool(first)
+    systems = sorted(dict.fromkeys(r.scoring.system for r in every if not r.same_as), key=lambda name: name != baseline)
+    rows = []
+    for label, row in grid.items():
+        rows.append([Cell(label), *(_pair(comparison, row.get(name), costs) for name in systems)])
+        for place, rate in {0: "EER", -1: cost}.items() if baseline in row else ():
+            gains = (_gain(row.get(name), row[baseline], place) for name in systems)
+            rows.append([Cell(f"{rate} gain, %", is_detail=True), *gains])
+    notes = [f"A gain is the share of {baseline}'s figure that a system saves."] * (baseline in systems)
+    notes += [tables.BY_CHANCE] * any(cell.is_clear for row in rows for cell in row)
     notes += [*tables.sameness([result for result in every if result.scoring.system not in systems]), *_cautions(grid)]
-    for start in range(0, len(rivals), MOST_ACROSS):
-        shown, rows = first + rivals[start : start + MOST_ACROSS], []
-        for label, row in grid.items():
-            rows.append([Cell(label), *(_pair(comparison, row.get(name), costs) for name in shown)])
-            for place, rate in {0: "EER", -1: cost}.items() if baseline in row else ():
-                gains = (_gain(row.get(name), row[baseline], place) for name in shown)
-                rows.append([Cell(f"{rate} gain, %", is_detail=True), *gains])
-        yield Table(title, ["Condition", *shown], rows, notes if start + MOST_ACROSS >= len(rivals) else [])
+    subject = f"EER % / {cost}" + " on the paper's scale" * _has_papers_scale(comparison, costs)
+    return Table(_title(comparison, every[0], subject), ["Condition", *systems], rows, notes)
 
 
 def _title(comparison: Comparison, result: Result, subject: str) -> str:
@@ -127,5 +123,7 @@ def _cautions(grid: Grid) -> Iterator[str]:
     firsts = {label: next(iter(row.values())) for label, row in grid.items()}
     if any(tables.mark(result.condition) for result in firsts.values()):
         yield f"{FLATTERED} From flawed trials, as the note on their list says."
+    if any(result.condition.speakers < FEWEST for result in firsts.values()):
+        yield f"A row has no intervals if fewer than {FEWEST} of its speakers have target trials."
     if short := [f"{result.short_tests} ({label})" for label, result in firsts.items() if result.short_tests]:
         yield f"Tests that are shorter than the cut were kept whole: {'; '.join(short)}."

@@ -14,6 +14,7 @@ from svda.report.conditions import Condition, columns_of, is_gender
 from svda.report.results import Estimate, Result, paper_scale
 
 SYNTHETIC = "SYNTHETIC voices: these results show that the recipe works, and say nothing about real speech."
+BY_CHANCE = "By chance, up to 1 interval in 20 excludes zero."
 FLATTERED = "*"  # beside a figure from flawed trials
 
 
@@ -174,7 +175,7 @@ def _verdict(compared: Sequence[Result], costs: Costs) -> Iterator[str]:
             if clear := [name for name, found in differences.items() if found.is_clear and found.value * sign > 0]:
                 yield f"Clearly {way} {rate} than {baseline}: {', '.join(clear)}."
     if len(compared) > 2:
-        yield "By chance, up to 1 interval in 20 excludes zero."
+        yield BY_CHANCE
 
 
 def sameness(results: Sequence[Result]) -> Iterator[str]:
@@ -182,12 +183,8 @@ def sameness(results: Sequence[Result]) -> Iterator[str]:
     for original in dict.fromkeys(result.same_as for result in results if result.same_as):
         copies = [result.scoring for result in results if result.same_as == original]
         names = ", ".join(dict.fromkeys(scoring.name for scoring in copies))
-        why = (
-            " That is by construction: their projections differ at most by a rotation."
-            if all(scoring.dim for scoring in copies)
-            else ""
-        )
-        yield f"The same scores as {original}, so not listed: {names}.{why}"
+        why = " by construction" if all(scoring.dim for scoring in copies) else ""
+        yield f"Equal to {original}{why}, and so not listed: {names}."
 
 
 def _cautions(group: Sequence[Result]) -> Iterator[str]:
