@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from svda.backend.projections import Projection
+from svda.backend.scorers import ScoringMethod
 from svda.deploy.audio import Audio
 from svda.deploy.model import Decision, Identification, ListenOptions, Model, OperatingPoint, Voice
 from svda.deploy.speakers import load_speakers, save_speakers
@@ -27,6 +28,7 @@ __all__ = [
     "OperatingPoint",
     "Projection",
     "ProjectionOptions",
+    "ScoringMethod",
     "Voice",
     "load_speakers",
     "option",

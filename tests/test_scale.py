@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import planted, refused, scores_in, tool, write, write_labelled
 
-from svda.maths.metrics import eer, roc
+from svda.backend.scale import Scale, ScaleOptions, conform
 from svda.maths.scoring import NO_SPEECH
 
 
@@ -30,10 +30,6 @@ def scores(train=same, enrol=same, test=same, *options, speakers=60):
     return scores_in("scores")
 
 
-def error(*changes):
-    return eer(roc(scores(*changes), np.repeat(np.eye(60, dtype=bool).ravel(), 3)))
-
-
 CHANGES = {
     "hundredth": lambda x: x / 100,
     "half": lambda x: x / 2,
@@ -45,22 +41,34 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
-def test_another_scale_or_offset_gives_the_same_error_rate(change):
-    right = error()
-    for changes in ((change, same, same), (same, change, same), (same, same, change)):
-        assert error(*changes) == pytest.approx(right, abs=1)
-    assert error(same, change, change, "--check-scale=false") > right + 2
+def test_another_scale_or_offset_is_refused(change):
+    for changes, side in (((change, same, same), "enrolment"), ((same, same, change), "test")):
+        with refused(f"the {side} vectors have another (scale|offset).* --check-scale=false"):
+            scores(*changes, speakers=12)
+    scores(same, change, change, "--check-scale=false", speakers=2)
+
+
+@pytest.mark.parametrize("shift", [0, 0.5, 1.2, 1.5, 3])
+def test_a_set_is_taken_as_it_is_or_refused(shift):
+    notes = Scale.of(planted([6] * 200, 24).vectors, 200).as_notes()
+    vectors = planted([1] * 200, 24, seed=1).vectors + shift * np.resize([1, -1], 24)  # the spread is 1.44 a dimension
+    for count in (45, 49, 50, 200):
+        if shift > 1:
+            with refused("have another offset"):
+                conform(notes, vectors[:count], "they", ScaleOptions())
+        else:
+            np.testing.assert_array_equal(conform(notes, vectors[:count], "they", ScaleOptions()), vectors[:count])
 
 
 def test_length_normalisation_on_one_side_only():
-    np.testing.assert_allclose(scores(unit, unit, same), scores(unit, unit, unit), atol=1e-3)
-    with refused("test vectors are length-normalised, and the training vectors are not"):
-        scores(same, same, unit)
+    np.testing.assert_allclose(scores(unit, unit, same, speakers=1), scores(unit, unit, unit, speakers=1), atol=1e-3)
+    with refused("test vectors have another scale"):
+        scores(same, same, unit, speakers=12)
 
 
-def test_what_cannot_be_mended_is_refused():
+def test_mixed_and_few_vectors_are_refused_too():
     with refused("test vectors are on several scales"):
-        scores(same, same, lambda x: x * np.resize([1, 100], len(x))[:, None])
+        scores(same, same, lambda x: x * np.resize([1, 100], len(x))[:, None], speakers=12)
     with refused("enrolment vectors have another"):
         scores(same, CHANGES["shifted"], same, speakers=3)
     with refused("test vectors have another scale"):
@@ -78,5 +86,5 @@ def test_honest_differences_are_left_alone(speakers):
 
 
 def test_a_vector_without_speech_stays_one():
-    found = scores(same, same, lambda x: (x + 10) * (np.arange(len(x)) > 0)[:, None])
+    found = scores(unit, same, lambda x: x * (np.arange(len(x)) > 0)[:, None])
     assert np.array_equal(np.flatnonzero(found == NO_SPEECH), np.arange(60) * 180)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from svda.backend.scale import Scale, ScaleOptions, rescale
+from svda.backend.scale import Scale, ScaleOptions, conform
 from svda.maths.plda import AdaptOptions, Plda, adapt_plda
 
 
@@ -17,7 +17,7 @@ def fit_adapted_plda(
     check: ScaleOptions,
 ) -> tuple[Plda, dict[str, Any]]:
     """Adapt to unlabelled vectors. From then on, the vectors to be scored may resemble these instead."""
+    vectors = conform(notes, vectors, "the vectors to adapt to", check, moved=True)
     if known := Scale.all_in(notes):
-        vectors = rescale(vectors, known[0], "the vectors to adapt to") if check.check_scale else vectors
         notes = notes | Scale.of(vectors).as_notes(known)
     return adapt_plda(plda, vectors, transform, options), notes

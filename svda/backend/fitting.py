@@ -32,7 +32,7 @@ class Fitted(NamedTuple):
 
 
 def fit_projection(method: Projection | Baseline, data: Labelled, options: ProjectionOptions, jobs: Jobs) -> Fitted:
-    scale = Scale.of(data.vectors).as_notes()
+    scale = Scale.of(data.vectors, len(data.sizes)).as_notes()
     if isinstance(method, Baseline):
         transform = method.transform(data)
         return Fitted(transform, {"dim": data.dim, **(scale if transform[:, -1].any() else {})})
@@ -59,7 +59,7 @@ def fit_plda(data: Labelled, transform: np.ndarray | None, options: PldaOptions)
         "within_shrinkage": options.within_shrinkage,
         "between_shrinkage": options.between_shrinkage,
         "log_likelihoods": history,
-        **Scale.of(data.vectors).as_notes(),
+        **Scale.of(data.vectors, len(data.sizes)).as_notes(),
     }
 
 

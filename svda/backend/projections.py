@@ -2,22 +2,20 @@
 a user's own file; see docs/back-end.md. Its tool, its conf, `--projection all` and the sweeps all follow from the row.
 """
 
-import re
-import runpy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from svda.backend.plugins import read_rows
 from svda.backend.sampling import train_nda_scatters
+from svda.backend.scorers import SCORERS, ScoringMethod
 from svda.backend.svms import train_svda_scatters
 from svda.errors import InputError, suggestion
-from svda.io import dependencies
 from svda.maths.nda import NdaOptions
 from svda.maths.projection import Labelled, ProjectionOptions, centring, identity, lda_scatters
 from svda.maths.svda import STRATEGIES, SvdaOptions
-from svda.options import Options, option
 
 
 @dataclass(frozen=True)
@@ -64,24 +62,22 @@ class System(NamedTuple):
         return replace(options, **fixed)
 
 
-@dataclass(frozen=True)
-class PluginOptions(Options):
-    plugins: tuple[str, ...] = option((), "Python files with projections of your own; see docs/back-end.md")
-
-
 def table(plugins: Sequence[str] = ()) -> dict[str, Projection | Baseline]:
     rows = dict(PROJECTIONS)
-    for path in plugins:
-        for name, row in _read_plugin(path).items():
-            if name in ("all", *rows, *_systems_of(rows)):
-                raise InputError(f"{path}: the name '{name}' is taken. Give the projection another.")
-            rows[name] = row
+    for path, name, row in read_rows(plugins, "PROJECTIONS", Projection, [*rows, *_systems_of(rows)]):
+        if not issubclass(row.options, ProjectionOptions):
+            raise InputError(f"{path}: the options of '{name}' must be a subclass of ProjectionOptions.")
+        rows[name] = row
     return rows
 
 
 def systems(plugins: Sequence[str] = ()) -> dict[str, System]:
-    """Return every system, in the order of `--projection all`."""
-    return _systems_of(table(plugins))
+    """Return every system, in the order of `--projection all`. A user's scorer is one, on the projection it names."""
+    rows = table(plugins)
+    found = _systems_of(rows)
+    for _, name, row in read_rows(plugins, "SCORERS", ScoringMethod, [*SCORERS, *rows, *found]):
+        found[name] = find_system(row.projection, found)._replace(projection=name, scoring=name)
+    return found
 
 
 def find_system(name: str, known: Mapping[str, System]) -> System:
@@ -103,17 +99,3 @@ def _systems_of(rows: Mapping[str, Projection | Baseline]) -> dict[str, System]:
         for system, options in variants.items():
             found[system] = System(name, row, (*row.base_confs, name), options, "")
     return found
-
-
-def _read_plugin(path: str) -> dict[str, Projection]:
-    if not dependencies.exists(path):
-        raise InputError(f"--plugins: there is no file {path}. Check the path.")
-    rows = runpy.run_path(path).get("PROJECTIONS")
-    if not isinstance(rows, dict) or not rows or not all(isinstance(row, Projection) for row in rows.values()):
-        raise InputError(f'{path} lists no projections. End it with: PROJECTIONS = {{"name": Projection(function)}}')
-    for name, row in rows.items():
-        if not re.fullmatch(r"[a-z][a-z0-9_-]*", str(name)):
-            raise InputError(f"{path}: '{name}' cannot name a folder. Use small letters, digits and hyphens.")
-        if not issubclass(row.options, ProjectionOptions):
-            raise InputError(f"{path}: the options of '{name}' must be a subclass of ProjectionOptions.")
-    return rows

@@ -12,7 +12,8 @@ import numpy as np
 from svda import conf
 from svda.backend import choices
 from svda.backend.fitting import compute_scatters
-from svda.backend.projections import PluginOptions, Projection, System, find_system, systems
+from svda.backend.plugins import PluginOptions
+from svda.backend.projections import Projection, System, find_system, systems
 from svda.jobs import Jobs
 from svda.maths.plda import PldaOptions
 from svda.maths.projection import (

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from svda import conf, embedders
+from svda.backend.scorers import SCORERS
 from svda.deploy.manifest import Calibration, write_manifest
 from svda.deploy.model import ListenOptions, Model
 from svda.deploy.part import Part
@@ -24,7 +25,7 @@ from svda.io.audio import utterances
 from svda.io.audio.utterances import Segment
 from svda.io.kaldi import models
 from svda.io.kaldi.codec import Writer
-from svda.io.kaldi.vectors import CohortOptions, read_cohort, read_vectors
+from svda.io.kaldi.vectors import read_vectors
 from svda.io.lineage import Lineage
 from svda.io.trials.lists import Trials, read_scores, read_trials
 from svda.kernels import cores
@@ -33,6 +34,7 @@ from svda.maths.calibration import CalibrationOptions, train_calibration
 from svda.maths.scoring import ScoreOptions
 from svda.options import Options, option, spell_all
 from svda.report.comparison import find_people
+from svda.stages.back_end import CohortOptions, read_normalisation
 
 log = logging.getLogger(__name__)
 
@@ -176,10 +178,13 @@ def _pack_part(exp: Experiment, system: str, folder: Path) -> dict[str, str]:
             shutil.copyfile(f"{source}{ending}", folder / f"{name}{ending}")
 
     # The ark, since a moved experiment's scp points to its old place until the next run.
-    given = {"cohort": f"ark:{exp.vectors('backend').with_suffix('.ark')}", "cohort_list": str(exp.backend_speakers())}
+    given = {"train": f"ark:{exp.vectors('backend').with_suffix('.ark')}", "train_utt2spk": str(exp.backend_speakers())}
     settings = conf.as_settings(exp.scoring(system) | given)
-    scoring = conf.build(ScoreOptions, settings)
-    if (cohort := read_cohort(conf.build(CohortOptions, settings), scoring, Lineage())) is not None:
+    scoring, others = conf.build(ScoreOptions, settings), conf.build(CohortOptions, settings)
+    if scoring.scoring not in SCORERS:
+        raise InputError(f"{system} scores by a plug-in, which a packed model cannot hold. Pack another --system.")
+    scoring, cohort = read_normalisation(scoring, others, str(exp.plda(system)), Lineage())
+    if cohort is not None and scoring.score_norm != "none":
         with (folder / "cohort.mat").open("wb") as stream:
             writer = Writer(stream, binary=True)
             writer.begin()

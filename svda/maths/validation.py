@@ -4,14 +4,14 @@ The folds follow from the vectors' distances from their mean, and so not from th
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from svda.kernels import cores
-from svda.maths.metrics import eer, roc
+from svda.maths.metrics import Roc, eer, roc
 from svda.maths.plda import diagonalise, normalise_length
 from svda.maths.projection import Labelled, affine, project, shrink, whitening
 from svda.maths.scoring import BackEnd, ScoreOptions
@@ -31,11 +31,27 @@ class Shrinkage(NamedTuple):
 
 
 class Validation(NamedTuple):
-    errors: np.ndarray  # each candidate's EER, in percent
+    errors: np.ndarray  # what was measured of each candidate; by default its EER, in percent
     speakers: int  # that were held out
 
 
-def cross_validate(data: Labelled, candidates: Sequence[Shrinkage]) -> Validation | None:
+class Fold(NamedTuple):
+    training: Labelled
+    tests: np.ndarray  # (T, R), of other speakers
+    pairs: np.ndarray  # (T, T) bool: the trials
+    is_target: np.ndarray
+
+    def curve(self, back_end: BackEnd) -> Roc:
+        scorer = back_end.scorer(Labelled(self.tests, np.ones(len(self.tests), int)), self.tests)
+        return roc(scorer.grid(slice(None), slice(None))[self.pairs], self.is_target)
+
+
+Measure = Callable[[Fold, BackEnd], np.ndarray]
+
+
+def cross_validate(
+    data: Labelled, candidates: Sequence[Shrinkage], measure: Measure = lambda fold, back_end: eer(fold.curve(back_end))
+) -> Validation | None:
     """Return nothing if there are too few speakers. Trials pair different recordings, if enough speakers have two."""
     if np.count_nonzero(data.recordings > 1) < FEWEST_SPEAKERS or data.sessions is None:
         data = replace(data, sessions=np.arange(len(data.vectors)))
@@ -46,19 +62,20 @@ def cross_validate(data: Labelled, candidates: Sequence[Shrinkage]) -> Validatio
     ranked = ranked[data.recordings[ranked] > 1]
     step = max(FOLDS, -(-len(ranked) // SPEAKERS_PER_FOLD))
     folds = [ranked[start::step] for start in range(FOLDS)]
-    errors = list(cores.imap(lambda held_out: _errors(data, held_out, candidates), folds))
-    return Validation(np.mean(errors, axis=0), sum(map(len, folds)))
+    errors = list(filter(None, cores.imap(lambda held_out: _errors(data, held_out, candidates, measure), folds)))
+    return Validation(np.mean(errors, axis=0), sum(map(len, folds))) if errors else None
 
 
-def _errors(data: Labelled, held_out: np.ndarray, candidates: Sequence[Shrinkage]) -> list[float]:
+def _errors(
+    data: Labelled, held_out: np.ndarray, candidates: Sequence[Shrinkage], measure: Measure
+) -> list[np.ndarray]:
     is_held = np.isin(data.speakers, held_out)
     training, tests = data.subset(~is_held), data.subset(is_held).thinned(max(6, VECTORS_PER_FOLD // len(held_out)))
     pairs = np.triu(np.not_equal.outer(tests.session_numbers, tests.session_numbers))
     is_target = np.equal.outer(tests.speakers, tests.speakers)[pairs]
-    singly = Labelled(tests.vectors, np.ones(len(tests.vectors), int))
     scatter, errors = training.within_scatter() / training.count, []
     if is_target.all() or not scatter.any():  # such a fold has no opinion
-        return [0.0] * len(candidates)
+        return []
     for share, group in itertools.groupby(candidates, lambda candidate: candidate.projection):
         transform = None if share is None else affine(whitening(shrink(scatter, share)), training.mean)
         mean, between, within = _moments(training.with_vectors(normalise_length(project(transform, training.vectors))))
@@ -66,8 +83,8 @@ def _errors(data: Labelled, held_out: np.ndarray, candidates: Sequence[Shrinkage
             plda = diagonalise(
                 mean, shrink(between, candidate.between), shrink(within, max(candidate.within, LEAST_SHRINKAGE))
             )
-            scorer = BackEnd(plda, transform, ScoreOptions()).scorer(singly, tests.vectors)
-            errors.append(float(eer(roc(scorer.raw_grid(slice(None), slice(None))[pairs], is_target))))
+            fold = Fold(training, tests.vectors, pairs, is_target)
+            errors.append(measure(fold, BackEnd(plda, transform, ScoreOptions())))
     return errors
 
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from svda.backend.fitting import fit_projection
-from svda.backend.projections import Baseline, PluginOptions, Projection, System, find_system, systems
+from svda.backend.plugins import PluginOptions
+from svda.backend.projections import Baseline, Projection, System, find_system, systems
 from svda.io.kaldi import models
 from svda.io.kaldi.vectors import SessionOptions, read_labelled
 from svda.io.lineage import Lineage

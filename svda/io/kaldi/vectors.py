@@ -13,7 +13,7 @@ from svda.io.kaldi import tables
 from svda.io.lineage import Lineage
 from svda.maths.plda import normalise_length
 from svda.maths.projection import Labelled, has_speech
-from svda.maths.scoring import ScoreOptions
+from svda.maths.scoring import evenly
 from svda.options import Options, option
 
 log = logging.getLogger(__name__)
@@ -30,13 +30,6 @@ class EnrolOptions(Options):
 @dataclass(frozen=True)
 class SessionOptions(Options):
     utt2session: str = option("", "Each utterance's recording; one that is not listed is a recording of its own")
-
-
-@dataclass(frozen=True)
-class CohortOptions(Options):
-    cohort: str = option("", "A table of other speakers' vectors, for --score-norm")
-    cohort_list: str = option("", "Use only the vectors that this utt2spk lists")
-    cohort_size: int = option(5000, "Use at most this many of them, evenly spread", at_least=2)
 
 
 class Vectors(NamedTuple):
@@ -60,20 +53,19 @@ def read_spoken(spec: str, lineage: Lineage, most: int | None = None, listed: st
     table = tables.index(spec, lineage)
     if not (entries := [table[key] for key in sorted(text.read_map(listed) if listed else table) if key in table]):
         raise InputError(f"{listed} lists none of the utterances in {spec}. Check that they are of the same set.")
-    rows = _stack(
-        [entries[i] for i in np.linspace(0, len(entries) - 1, min(len(entries), most or len(entries)), dtype=int)]
-    )
+    rows = _stack([entries[place] for place in evenly(len(entries), most or len(entries))])
     if len(rows := rows[has_speech(rows)]) < 2:
         raise InputError(f"{spec} has fewer than two vectors with speech. Add some.")
     return rows
 
 
-def read_cohort(options: CohortOptions, scoring: ScoreOptions, lineage: Lineage) -> np.ndarray | None:
-    if scoring.score_norm == "none":
-        return None
-    if not options.cohort:
-        raise InputError(f"--score-norm={scoring.score_norm} needs --cohort. Give it the training vectors.")
-    return read_spoken(options.cohort, lineage, options.cohort_size, options.cohort_list)
+def read_means(spec: str, utt2spk: str, lineage: Lineage) -> np.ndarray:
+    """Read the mean of each speaker's vectors with speech."""
+    entries = tables.index(spec, lineage)
+    data = _by_speaker(entries, {k: s for k, s in text.read_map(utt2spk).items() if k in entries}, spec, utt2spk)[2]
+    if len((data := data.subset(has_speech(data.vectors))).sizes) < 2:
+        raise InputError(f"{utt2spk} has fewer than two speakers with speech. Add some, or set --cohort-means=false.")
+    return data.speaker_means.astype(np.float32)
 
 
 def read_labelled(spec: str, utt2spk: str, lineage: Lineage, utt2session: str = "") -> Labelled:
