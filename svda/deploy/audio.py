@@ -2,22 +2,33 @@
 
 import contextlib
 import io
+import numbers
 import os
 from collections.abc import Iterator
 
 import numpy as np
 import soundfile
 
+from svda import fingerprints
+from svda.deploy.voice import Source
 from svda.errors import InputError
 from svda.io import files
 from svda.io.audio.sound import Sound, open_sound
 
 # A file, or samples and their rate. Samples are int16, or floats between -1 and 1.
 Audio = str | os.PathLike[str] | tuple[np.ndarray, int]
+HIGHEST_RATE = 1_000_000  # Hz
 
 
 def name_of(source: Audio) -> str:
     return "the samples" if isinstance(source, tuple) else "standard input" if source == "-" else os.fspath(source)
+
+
+def source_of(audio: Audio, seconds: float) -> Source:
+    """Only a regular file can be read again for its digest."""
+    if isinstance(audio, tuple) or audio == "-" or not os.path.isfile(audio):
+        return Source(seconds=seconds)
+    return Source(os.path.abspath(audio), fingerprints.by_content(os.fspath(audio)), seconds)
 
 
 @contextlib.contextmanager
@@ -27,7 +38,7 @@ def opened(source: Audio) -> Iterator[Sound]:
         raise InputError(f"audio is a path or (samples, rate), not {type(source).__name__}. Give each recording so.")
     try:
         if isinstance(source, tuple):
-            with Sound(_as_wav(np.asarray(source[0]), source[1])) as sound:
+            with Sound(_as_wav(source)) as sound:
                 yield sound
         else:
             is_piped = source == "-"
@@ -39,12 +50,18 @@ def opened(source: Audio) -> Iterator[Sound]:
         raise InputError(files.explain(error)) from None
 
 
-def _as_wav(samples: np.ndarray, rate: float) -> io.BytesIO:
+def _as_wav(source: tuple[np.ndarray, int]) -> io.BytesIO:
+    if len(source) != 2 or (np.isscalar(source[0]) and not np.isscalar(source[1])):
+        raise InputError("they must come first, and their rate second. Give (samples, rate).")
+    samples, rate = np.asarray(source[0]), source[1]
+    if not isinstance(rate, numbers.Real) or not 1 <= float(rate) <= HIGHEST_RATE:
+        raise InputError(f"their rate must be a number of Hz, such as 16000, and not {rate!r:.30}. Give it second.")
     if samples.dtype != np.int16 and (samples.dtype.kind != "f" or np.abs(samples).max(initial=0) > 8):
         raise InputError("they must be int16, or floats between -1 and 1. Convert them.")
-    if samples.ndim not in (1, 2) or (samples.ndim == 2 and not 0 < samples.shape[1] <= 64) or rate < 1:
-        raise InputError("they must be (time,) or (time, channels), with their rate in Hz. Transpose them.")
+    if samples.ndim not in (1, 2) or (samples.ndim == 2 and not 0 < samples.shape[1] <= 64):
+        raise InputError("they must be (time,) or (time, channels). Transpose them.")
+    kind, subtype = ("int16", "PCM_16") if samples.dtype == np.int16 else ("float32", "FLOAT")
     coded = io.BytesIO()
-    soundfile.write(coded, samples, round(rate), "PCM_16" if samples.dtype == np.int16 else "FLOAT", format="WAV")
+    soundfile.write(coded, samples.astype(kind, copy=False), round(rate), subtype, format="WAV")
     coded.seek(0)
     return coded

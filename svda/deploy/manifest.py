@@ -44,7 +44,7 @@ def write_manifest(
 
 
 def replace_calibration(folder: Path, calibration: Calibration) -> None:
-    with files.create(folder / MANIFEST, wait=True) as stream:
+    with files.create(folder / MANIFEST, wait=True, sync=True) as stream:
         stream.write(json.dumps(read_manifest(folder) | calibration.as_record(), indent=1).encode())
 
 

@@ -9,21 +9,21 @@ from pathlib import Path
 
 import numpy as np
 
-from svda import fingerprints
-from svda.deploy.audio import Audio, name_of, opened
+from svda.deploy.audio import Audio, name_of, opened, source_of
+from svda.deploy.identity import earlier_identities, identity
 from svda.deploy.manifest import MANIFEST, read_manifest
 from svda.deploy.part import Part
 from svda.deploy.profile import Profile, measure_sound
+from svda.deploy.screening import originals, strangers
+from svda.deploy.voice import Voice, joined
 from svda.errors import InputError
 from svda.kernels import cores
 from svda.maths.calibration import calibrate
 from svda.maths.metrics import CostOptions
-from svda.maths.projection import Labelled, project
+from svda.maths.projection import Labelled
 from svda.options import Options, option
 
 log = logging.getLogger(__name__)
-
-SAME_RECORDING = 0.99  # a cosine that copies of one recording reach, and two recordings do not
 
 
 @dataclass(frozen=True)
@@ -43,15 +43,8 @@ class TooLittleSpeech(InputError):
     pass
 
 
-@dataclass(frozen=True)
-class Voice:
-    """One speaker's recordings, as vectors."""
-
-    model: str  # the identity of the model that made them
-    vectors: tuple[np.ndarray, ...]  # (recordings, R) for each of its parts
-    # These two are known for recordings that have just been heard, and are not stored.
-    unlike: str = ""  # how they differ from the audio that the model was calibrated on
-    sound: np.ndarray = field(default_factory=lambda: np.empty(0), repr=False)  # what the first sounds like
+class SomebodyElse(InputError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -78,6 +71,7 @@ class Model:
     identity: str
     options: ListenOptions
     profile: Profile = field(default_factory=lambda: Profile.from_record({}))
+    earlier_identities: frozenset[str] = frozenset()
 
     @staticmethod
     def load(folder: str | os.PathLike[str], options: ListenOptions = ListenOptions()) -> "Model":
@@ -89,8 +83,8 @@ class Model:
                 log.warning("warning: %s was trained on SYNTHETIC voices, and says nothing about real ones", folder)
             if manifest.get("caveat"):
                 log.warning("warning: %s: %s", folder, manifest["caveat"])
-            identity = fingerprints.of_text(repr((manifest["sha1"], manifest["parts"])))
-            return Model(parts, calibration, identity, options, Profile.from_record(manifest.get("profile", {})))
+            profile, earlier = Profile.from_record(manifest.get("profile", {})), frozenset(earlier_identities(manifest))
+            return Model(parts, calibration, identity(manifest), options, profile, earlier)
         except (ValueError, KeyError, TypeError, AttributeError):
             raise InputError(f"{Path(folder, MANIFEST)} is damaged. Copy or pack the model again.") from None
 
@@ -98,24 +92,37 @@ class Model:
         """Return a recording's vector, before any projection. A fusion's parts are joined end to end."""
         return np.concatenate([rows[0] for rows in self.without_profile()._voice(audio).vectors])
 
-    def enroll(self, *recordings: Audio | Voice) -> Voice:
-        """Return the voice in these recordings. Passing an earlier voice adds to it."""
+    def enroll(self, *recordings: Audio | Voice, force: bool = False) -> Voice:
+        """Return the voice in these recordings. Passing an earlier voice first adds to it."""
         if not recordings:
             raise InputError("a voice needs at least one recording.")
-        voices = self._voices(recordings)
-        distinct, vectors = (
-            np.unique(self.originals(voices)),
-            [np.vstack(rows) for rows in zip(*(v.vectors for v in voices))],
-        )
-        if repeats := len(vectors[0]) - len(distinct):
-            log.info("%d recordings repeat ones that this voice has, and count once", repeats)
-        return Voice(self.identity, tuple(rows[distinct] for rows in vectors), _unlike(voices), voices[0].sound)
+        first, *others = self._voices(recordings)
+        if others and isinstance(recordings[0], Voice):
+            return self.add(first, joined(others), force)
+        return self.add(None, joined([first, *others]), force)
+
+    def add(self, known: Voice | None, new: Voice, force: bool = False) -> Voice:
+        """Add recordings to a voice. A repeat is no new evidence, so it takes the place of what it repeats."""
+        voice, trusted = (joined([known, new]), len(known)) if known else (new, 0)
+        if len(voice) == 1:
+            return voice
+        firsts = originals(self.parts[0], voice)
+        if not force and (others := strangers(self.llrs, voice.only(rows := np.unique(firsts)), sum(rows < trusted))):
+            named = (voice.sources[rows[row]].file or f"recording {rows[row] - trusted + 1}" for row in others)
+            raise SomebodyElse(
+                f"the voice in {' and '.join(named)} is clearly not the one in the speaker's other recordings. "
+                "Leave it out, or insist with --force."
+            )
+        latest = dict(zip(firsts.tolist(), range(len(voice))))
+        if repeats := len(voice) - len(latest):
+            log.info("%d recordings repeat ones that this voice has, and take their place", repeats)
+        return voice.only(list(latest.values()))
 
     def verify(self, speaker: Audio | Voice, test: Audio | Voice, point: CostOptions = OperatingPoint()) -> Decision:
         sides = self._voices([speaker, test])
         scores = self.scores(sides[:1], sides[1:])[0, 0]
-        llr = float(calibrate(self.calibration, scores))
-        return Decision(llr > point.threshold, llr, point.threshold, tuple(scores.tolist()), _unlike(sides))
+        llr = float(self.llrs(sides[:1], sides[1:])[0, 0])
+        return Decision(llr > point.threshold, llr, point.threshold, tuple(scores.tolist()), joined(sides).unlike)
 
     def identify(
         self, speakers: Mapping[str, Voice], test: Audio | Voice, point: CostOptions = OperatingPoint()
@@ -124,10 +131,14 @@ class Model:
         if not speakers:
             raise InputError("nobody is enrolled. Enrol a speaker first.")
         known, voice = list(map(self._voice, speakers.values())), self._voice(test)
-        llrs = calibrate(self.calibration, self.scores(known, [voice])[:, 0])
+        llrs = self.llrs(known, [voice])[:, 0]
         ranked = dict(sorted(zip(speakers, llrs.tolist()), key=lambda pair: -pair[1]))
         threshold = point.threshold + math.log(len(speakers))
         return Identification(next(iter(ranked)) if llrs.max() > threshold else None, ranked, threshold, voice.unlike)
+
+    def llrs(self, speakers: Sequence[Voice], tests: Sequence[Voice]) -> np.ndarray:
+        """Return the (speakers, tests) log-likelihood ratios."""
+        return calibrate(self.calibration, self.scores(speakers, tests))
 
     def scores(self, speakers: Sequence[Voice], tests: Sequence[Voice]) -> np.ndarray:
         """Return the (speakers, tests, parts) scores before calibration."""
@@ -140,21 +151,15 @@ class Model:
             columns.append(part.back_end.scorer(Labelled(enrolled, sizes), tried).score(*pairs))
         return np.column_stack(columns).reshape(len(speakers), len(tests), -1)
 
-    def originals(self, voices: Sequence[Voice]) -> np.ndarray:
-        """Return each recording's place, or that of the first that it repeats. A repeat is no new evidence."""
-        vectors = project(self.parts[0].back_end.transform, np.vstack([voice.vectors[0] for voice in voices]))
-        units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-        return np.array([np.argmax(units[: row + 1] @ unit > SAME_RECORDING) for row, unit in enumerate(units)])
-
     def without_profile(self) -> "Model":
         return replace(self, profile=Profile.from_record({}))
 
     def require_own(self, voice: Voice) -> Voice:
-        if voice.model != self.identity:
+        if voice.model != self.identity and voice.model not in self.earlier_identities:
             raise InputError("the speakers were enrolled with another model. Use that one, or enrol them again.")
         if [rows.shape[1] for rows in voice.vectors] != [part.embedder.dim for part in self.parts]:
             raise InputError("the enrolled speakers are damaged: their vectors do not fit. Enrol them again.")
-        return voice
+        return replace(voice, model=self.identity)
 
     def _voices(self, sources: Sequence[Audio | Voice]) -> list[Voice]:
         """Give each thread a recording, if there are enough. Fewer keep the threads for their own pieces."""
@@ -179,8 +184,5 @@ class Model:
                 "off; `svda calibrate` fits it to audio like yours",
                 *(name_of(source), unlike),
             )
-        return Voice(self.identity, tuple(embedding.vector[None] for embedding in embeddings), unlike, heard)
-
-
-def _unlike(voices: Sequence[Voice]) -> str:
-    return next((voice.unlike for voice in voices if voice.unlike), "")
+        vectors = tuple(embedding.vector[None] for embedding in embeddings)
+        return Voice(self.identity, vectors, (source_of(source, seconds),), unlike, heard)

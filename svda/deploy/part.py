@@ -16,6 +16,7 @@ from svda.maths.scoring import BackEnd, ScoreOptions
 class Part:
     embedder: Embedder
     back_end: BackEnd
+    energy_vad: bool = False  # it was trained so, and the first release would have heard other frames than we do
 
     @staticmethod
     def load(folder: Path, options: Mapping[str, str]) -> "Part":
@@ -26,7 +27,7 @@ class Part:
             names = str(folder / "plda"), str(folder / "transform.mat")
             plda, transform = models.read_back_end(*names, embedder.dim, Lineage())
         cohort = None if scoring.score_norm == "none" else models.read_matrix(str(folder / "cohort.mat"))
-        return Part(embedder, BackEnd(plda, transform, scoring, cohort))
+        return Part(embedder, BackEnd(plda, transform, scoring, cohort), options.get("detector", "energy") == "energy")
 
     def embed(self, sound: Sound, channel: int = -1) -> Embedding:
         return self.embedder.embed(sound, channel)

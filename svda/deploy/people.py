@@ -11,8 +11,10 @@ import numpy as np
 from svda import progress
 from svda.corpora.layout import audio_under
 from svda.deploy.manifest import Calibration
-from svda.deploy.model import Model, TooLittleSpeech, Voice
+from svda.deploy.model import Model, TooLittleSpeech
 from svda.deploy.profile import Profile
+from svda.deploy.screening import copies
+from svda.deploy.voice import Voice, joined
 from svda.errors import InputError, examples
 from svda.kernels import cores
 from svda.maths.calibration import CalibrationOptions, calibrate, fit_two_gaussians, train_calibration
@@ -51,7 +53,7 @@ def listen(model: Model, folder: str) -> list[Heard]:
         raise InputError(f"{folder} has no speech in any person's folder. Lay it out as FOLDER/person/*.wav.")
     if silent := {path.name for path in root.glob("[!.]*/") if path.is_dir()} - {one.person for one in heard}:
         log.warning("warning: left out %d people who have no speech: %s", len(silent), examples(sorted(silent), 20))
-    for one, first in zip(heard, (heard[row] for row in model.originals([one.voice for one in heard]))):
+    for one, first in zip(heard, (heard[row] for row in copies(model.parts[0], joined([one.voice for one in heard])))):
         if one.person != first.person:
             raise InputError(f"{first.path} and {one.path} are one recording under two names. Remove one of them.")
     return heard
@@ -59,7 +61,7 @@ def listen(model: Model, folder: str) -> list[Heard]:
 
 def calibrate_on(model: Model, heard: Sequence[Heard], folder: str) -> Calibration:
     """Try each file against its own speaker's other files, and against everyone else's."""
-    heard = [heard[row] for row in np.unique(model.originals([one.voice for one in heard]))]
+    heard = [heard[row] for row in np.unique(copies(model.parts[0], joined([one.voice for one in heard])))]
     people, caveat = _by_person(heard), ""
     if _with_two(people) < FEWEST:
         people = _by_person([one._replace(recording=str(row)) for row, one in enumerate(heard)])
@@ -104,7 +106,7 @@ def _trials(model: Model, people: dict[str, list[Heard]]) -> tuple[np.ndarray, n
 
     def enrolled(files: Sequence[Heard]) -> Voice:
         spread = np.linspace(0, len(files) - 1, min(ENROLLED, len(files)), dtype=int)
-        return model.enroll(*(files[place].voice for place in spread))
+        return joined([files[place].voice for place in spread])
 
     everyone, targets, nontargets = [enrolled(own) for own in people.values()], [], []
     for number, own in enumerate(people.values()):

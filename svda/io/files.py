@@ -99,10 +99,11 @@ def on_commit(step: Callable[[], object]) -> None:
 
 
 @contextlib.contextmanager
-def create(name: str | Path, private: bool = False, wait: bool = False) -> Iterator[IO[bytes]]:
+def create(name: str | Path, private: bool = False, wait: bool = False, sync: bool = False) -> Iterator[IO[bytes]]:
     """Open a file, `-` or `| command` for writing. A file keeps its mode; a new one may be private to its owner.
 
-    Another writer of the same file is an error, unless we are to `wait` for it.
+    Another writer of the same file is an error, unless we are to `wait` for it. What no run could make again
+    should `sync`, so that a power cut leaves the old file or the new one.
     """
     name = str(name)
     try:
@@ -115,7 +116,7 @@ def create(name: str | Path, private: bool = False, wait: bool = False) -> Itera
             with open(name, "ab") as stream:
                 yield stream
         else:
-            with transaction() as cleanup, open(_stage(name, private, wait, cleanup), "wb", 1 << 20) as stream:
+            with transaction() as cleanup, open(_stage(name, private, wait, sync, cleanup), "wb", 1 << 20) as stream:
                 yield stream
     except OSError as error:
         error.filename = error.filename or name
@@ -123,7 +124,7 @@ def create(name: str | Path, private: bool = False, wait: bool = False) -> Itera
 
 
 @contextlib.contextmanager
-def create_folder(name: str | Path) -> Iterator[Path]:
+def create_folder(name: str | Path, sync: bool = False) -> Iterator[Path]:
     """Fill a folder that then takes the place of `name`. Only a folder made here before is replaced."""
     final = Path(name).resolve()
     if final.exists() and any(final.iterdir()) and not (final / MARK).exists():
@@ -135,11 +136,15 @@ def create_folder(name: str | Path) -> Iterator[Path]:
             shutil.rmtree(folder, ignore_errors=True)
 
     def swap() -> None:
+        if sync:
+            _sync(*partial.rglob("*"), partial)
         if final.exists():
             for path in (*partial.rglob("*"), partial):
                 _copy_access(final / path.relative_to(partial), path)
             final.rename(old)
         partial.rename(final)
+        if sync:
+            _sync(final.parent)
         dependencies.outputs.extend(str(path) for path in final.rglob("*") if path.is_file())
 
     with transaction() as cleanup:
@@ -187,7 +192,7 @@ def _scratch() -> str:
     return tempfile.mkdtemp(prefix="svda-")
 
 
-def _stage(name: str, private: bool, wait: bool, cleanup: contextlib.ExitStack) -> Path:
+def _stage(name: str, private: bool, wait: bool, sync: bool, cleanup: contextlib.ExitStack) -> Path:
     final = Path(name).resolve()
     if os.path.abspath(name) in dependencies.inputs or str(final) in dependencies.inputs:
         raise InputError(f"{name} is both an input and an output. Choose another name for the output.")
@@ -195,8 +200,12 @@ def _stage(name: str, private: bool, wait: bool, cleanup: contextlib.ExitStack) 
     _claim(partial, name, wait, cleanup, 0o600 if private or final.exists() else 0o666)
 
     def commit() -> None:
+        if sync:
+            _sync(partial)
         _copy_access(final, partial)
         partial.replace(final)
+        if sync:
+            _sync(final.parent)
 
     on_commit(commit)
     dependencies.outputs.append(os.path.abspath(name))
@@ -225,6 +234,15 @@ def _claim(path: Path, name: str, wait: bool, cleanup: contextlib.ExitStack, mod
     def remove() -> None:
         if still_there(descriptor):
             path.unlink()
+
+
+def _sync(*paths: Path) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _copy_access(old: Path, new: Path) -> None:

@@ -42,6 +42,17 @@ def train_calibration(scores: np.ndarray, is_target: np.ndarray, options: Calibr
     return rows
 
 
+def with_seconds(scores: np.ndarray, enrolled: np.ndarray, tested: np.ndarray) -> np.ndarray:
+    """Widen (N, K) scores to 2K + 1 columns, so that a calibration can depend on each side's seconds of speech."""
+    brief = (shortness(enrolled) + shortness(tested))[:, None]
+    return np.hstack((scores, scores * brief, brief))
+
+
+def shortness(seconds: np.ndarray) -> np.ndarray:
+    """This falls as a vector's error does. It lies between 0 and 1, so no length is far from those of the fit."""
+    return np.maximum(seconds, 1) ** -0.5
+
+
 def fit_two_gaussians(scores: np.ndarray, is_target: np.ndarray) -> np.ndarray:
     """Return the weight and offset for normal scores of equal variance. A few trials are enough to estimate them."""
     targets, nontargets = scores[is_target], scores[~is_target]

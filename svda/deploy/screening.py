@@ -1,0 +1,61 @@
+"""Finding the recordings that should not join a voice: repeats, and other people's."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from svda.deploy.part import Part
+from svda.deploy.voice import Voice
+from svda.kernels import cores
+from svda.maths.projection import project
+
+SAME_RECORDING = 0.99  # a cosine that copies of one recording reach, and two recordings do not
+HEARD_ANEW = 0.92  # and one that a recording reaches with the vector that the first release made of it
+CLEARLY_ANOTHER = -2.0  # a log-likelihood ratio
+TRIED = 20  # recordings of a new speaker among which the most typical is sought
+
+Llrs = Callable[[Sequence[Voice], Sequence[Voice]], np.ndarray]
+
+
+def copies(part: Part, voice: Voice) -> np.ndarray:
+    """Return each recording's place, or that of the first with the same sound."""
+    units = _units(part, voice)
+    blocks = (units[rows] @ units[: rows.stop].T > SAME_RECORDING for rows in cores.slices(len(units), 256))
+    return np.concatenate([block.argmax(axis=1) for block in blocks])
+
+
+def originals(part: Part, voice: Voice) -> np.ndarray:
+    """Like `copies`, but a file is also known again after its vector has changed, as between releases."""
+    firsts, units, by_digest = copies(part, voice), _units(part, voice), dict[str, int]()
+    unsourced = [row for row, source in enumerate(voice.sources) if part.energy_vad and not source.seconds]
+    for row, source in enumerate(voice.sources):
+        if source.seconds and unsourced and (cosines := units[unsourced] @ units[row]).max() > HEARD_ANEW:
+            firsts[row] = min(firsts[row], unsourced[cosines.argmax()])
+        if source.sha1:
+            firsts[row] = min(firsts[row], by_digest.setdefault(source.sha1, row))
+        firsts[row] = firsts[firsts[row]]
+    return firsts
+
+
+def strangers(llrs: Llrs, voice: Voice, trusted: int) -> list[int]:
+    """Return the recordings that are clearly not of the speaker in the first `trusted` ones, or in most of them.
+
+    The speaker grows by the recordings that match, so that wrong ones cannot vouch for one another.
+    """
+    recordings, inside = voice.each(), np.arange(len(voice)) < trusted
+    if not trusted:
+        tried = recordings[:: len(voice) // TRIED + 1]
+        likeness = llrs(tried, tried)
+        np.fill_diagonal(likeness, 0)
+        inside[(likeness + likeness.T).sum(axis=1).argmax() * (len(voice) // TRIED + 1)] = True
+    while len(outside := np.flatnonzero(~inside)):
+        evidence = llrs([voice.only(np.flatnonzero(inside))], [recordings[row] for row in outside])[0]
+        if evidence.max() <= 0:
+            return outside[evidence < CLEARLY_ANOTHER].tolist()
+        inside[outside[evidence > 0]] = True
+    return []
+
+
+def _units(part: Part, voice: Voice) -> np.ndarray:
+    vectors = project(part.back_end.transform, voice.vectors[0])
+    return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
