@@ -28,11 +28,11 @@ def test_a_process_with_other_threads_is_not_copied():
 
 def test_a_killed_copy_is_reported():
     code = """
-try:
-    list(forks.imap(lambda n: n == 7 and os.kill(os.getpid(), signal.SIGKILL), range(21)))
-except ChildProcessError as error:
-    print(error)"""
-    assert "was killed" in python(code).stdout
+from svda.io import files
+from svda.messages import reporting
+with reporting("tool"), files.create("out"):
+    list(forks.imap(lambda n: n == 7 and os.kill(os.getpid(), signal.SIGKILL), range(21)))"""
+    assert python(code, ok=False).stderr.startswith("tool: error: a worker process was killed.")
 
 
 def test_the_copies_end_when_their_reader_is_killed():

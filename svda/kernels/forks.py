@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
+from svda.errors import InputError
 from svda.kernels import cores
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def imap(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[
             try:
                 result = readers[number % count].recv()
             except (EOFError, OSError):
-                raise ChildProcessError("a worker process was killed. If memory ran out, lower --nj.") from None
+                raise InputError("a worker process was killed. If memory ran out, lower --nj.") from None
             if isinstance(result, BaseException):
                 raise result
             yield result
