@@ -132,6 +132,57 @@ def test_a_file_that_states_its_length_is_refused_when_cut_anywhere(form):
             heard(whole[: int(share * len(whole))])
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        *(FORMS[name] for name in ("webm", "webm, live", "wma", "mp3", "mp3, no header", "aac", "m4a")),
+        ("mpegts", "mp2", 44100),
+        ("mpeg", "mp2", 44100),
+    ],
+)
+def test_damage_inside_a_file_is_refused(form):
+    whole = encoded(*form, signal=np.tile(SIGNAL, 3))
+    assert len(heard(whole)) / 8000 == pytest.approx(12, abs=0.2)
+    start, stop = int(0.35 * len(whole)), int(0.6 * len(whole))
+    for filling in (bytes(stop - start), np.random.default_rng(0).bytes(stop - start), bytes(len(whole) - start)):
+        with refused("damaged|cut short"):
+            heard(whole[:start] + filling + whole[start + len(filling) :])
+
+
+@pytest.mark.parametrize("name", ["hole.webm", "zeroed-half.mp3"])
+def test_damaged_files_from_real_programs(shared, name):
+    with refused("the audio is damaged"):
+        heard((shared / "cases" / name).read_bytes())
+
+
+def test_pictures_in_the_tags_of_joined_files_are_no_damage():
+    song, picture = encoded(*FORMS["mp3"]), np.random.default_rng(0).bytes(1 << 16)
+    tagged = b"ID3\3\0\0\0\4\0\0" + picture + song[song.index(b"\xff\xfb") :]
+    assert 8 <= len(heard(2 * tagged)) / 8000 < 8.5
+
+
+def tracks(*signals, pause=0):
+    """Return a Matroska file with a track for each signal. Its times jump by `pause` seconds after the second one."""
+    with av.open("tracks", "w", "matroska") as output:
+        for track, signal in [(output.add_stream("libopus", 8000, layout="mono"), signal) for signal in signals]:
+            frame = av.AudioFrame.from_ndarray(signal.astype(np.float32)[None], "flt", "mono")
+            frame.sample_rate, frame.pts = 8000, 0
+            for packet in [*track.encode(frame), *track.encode(None)]:
+                packet.pts = packet.dts = packet.pts + 8000 * pause * (packet.pts > 16000)
+                output.mux(packet)
+    return Path("tracks").read_bytes()
+
+
+def test_a_pause_in_the_packets_of_a_call_keeps_its_length():
+    assert_same_sound(heard(tracks(SIGNAL, pause=3)), np.insert(SIGNAL, 16056, np.zeros(24000)), 0.01, 0.9)
+
+
+def test_a_silent_track_gives_way_to_the_next():
+    assert_same_sound(heard(tracks(1e-4 * NOISE[0], SIGNAL, OTHER)))
+    assert_same_sound(heard(tracks(np.r_[0 * OTHER, SIGNAL], np.tile(OTHER, 2))), np.r_[0 * OTHER, SIGNAL])
+    assert np.abs(heard(tracks(0 * SIGNAL, 0 * SIGNAL))).max() < 1e-3
+
+
 def test_a_playlist_opens_nothing():
     write("part.aac", encoded(*FORMS["aac"]))
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -156,7 +207,16 @@ def test_audio_from_a_pipe():
 
 
 @pytest.mark.parametrize(
-    "name", ["browser.webm", "gsm.wav", "joined.ogg", "memo.m4a", "two-microphones.flac", "vbr-without-header.mp3"]
+    "name",
+    [
+        "browser.webm",
+        "gsm.wav",
+        "joined.ogg",
+        "memo.m4a",
+        "two-microphones.flac",
+        "vbr-without-header.mp3",
+        "silent-first-track.mkv",
+    ],
 )
 def test_files_from_real_programs(shared, name):
     clean, _ = soundfile.read(shared / "cases/clean.wav")
