@@ -90,6 +90,11 @@ def test_scores_match_by_key_and_none_may_be_missing():
             read_scores(str(write("s", content)), trials)
 
 
+def test_labelled_scores_with_decimal_commas():
+    scores, labels = read_labelled_scores(str(write("s", "0,5;target\n-1,25;nontarget\n")))
+    assert scores.tolist() == [0.5, -1.25] and labels.tolist() == [True, False]
+
+
 def test_one_kind_of_trial_is_not_enough():
     with refused("has no nontarget trials"):
         tool("compute-eer", write("s", "1 target\n2 target\n"))
@@ -140,6 +145,8 @@ def test_unknown_keys_are_counted_across_the_whole_list(monkeypatch):
         "enroll test target room\nm1 é1 1 hall\nm1 t2 0 hall\nm2 t2 1 car\n",
         "enroll,test,same_gender,label\nm1,é1,1,1\nm1,t2,1,0\nm2,t2,1,1\n",
         "enroll,test,set,label\nm1,é1,A,1\nm1,t2,A,0\nm2,t2,B,1\n",
+        "enroll\ttest\tlabel\troom\nm1\té1\t1\tfar hall\nm1\tt2\t0\tcar\nm2\tt2\t1\tcar\n",
+        "room,label,test,enroll\nfar hall,1,é1,m1\nfar hall,0,t2,m1\nfar hall,1,t2,m2\n",
         "m1 é1 A target\nm1 t2 B nontarget\nm2 t2 B target\n",
         "m1,é1,a,target,Y,N\nm1,t2,b,nontarget,N,N\nm2,t2,b,target,Y,Y\n",
     ],

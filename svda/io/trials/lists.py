@@ -14,7 +14,7 @@ from svda.errors import InputError, examples
 from svda.io import dependencies, files, text
 from svda.io.trials import columns, spreadsheets
 from svda.io.trials.sides import is_side, named_like
-from svda.io.trials.spreadsheets import Sheet
+from svda.io.trials.spreadsheets import Places, Sheet
 from svda.kernels import cores
 
 log = logging.getLogger(__name__)
@@ -94,7 +94,7 @@ class _Opening(NamedTuple):
                 f"{self.name}: the first and last columns could both be labels. Write target and nontarget."
             )
         is_unlabelled = width == 2 or (not labels and self.columns(is_side) == [2] and width == 3)
-        return None if is_unlabelled else _value_column(labels)
+        return None if is_unlabelled else 1 if labels == [1] == self.named("label") else _value_column(labels)
 
     def sheet(self, value: int | None) -> Sheet | None:
         """Return the list whose labels or scores are in the column `value`, if it has to be rewritten."""
@@ -193,11 +193,15 @@ def read_systems(first: Listing, others: Sequence[str]) -> np.ndarray:
 def read_labelled_scores(name: str) -> tuple[np.ndarray, np.ndarray]:
     """Read Kaldi's `score target` lines."""
     opening = _open(name)
-    listing = Listing(name, columns.extents(name, opening.path, opening.start), ("score", "label"))
+    path, start, form = opening.path, opening.start, ["score", "label"]
+    if opening.separator:  # there are no ids, so the label stands in for both
+        sheet = Sheet(name, path, opening.separator, opening.header_line, 2, Places(1, 1, None, 0, {}))
+        path, start, form = sheet.rewrite(()), 0, ["label", "label", "score"]
+    listing = Listing(name, columns.extents(name, path, start), tuple(form))
 
     def read(extent: columns.Extent) -> tuple[np.ndarray, np.ndarray]:
         block = listing.block(extent)
-        return block.numbers(0), _labels(block, 1)
+        return block.numbers(form.index("score")), _labels(block, 1)
 
     scores, labels = map(np.concatenate, zip(*cores.imap(read, listing.extents)))
     return scores, require_both_kinds(labels, name)

@@ -84,11 +84,12 @@ class Sheet(NamedTuple):
 
 
 def separator(lines: Sequence[str], is_value: Callable[[str], bool]) -> str:
-    """Return the comma or semicolon between the fields, or nothing if there are only blanks. Ids may hold either."""
+    """Return the mark between the fields, or nothing if there are only blanks. Ids may hold commas and semicolons."""
     for mark in sorted(";,", key=lambda mark: -sum(len(_cells(line, mark)) for line in lines)):
         if 2 * sum(_is_row(_cells(line, mark), is_value) for line in lines) > len(lines) - (len(lines) > 1):
             return mark
-    return ""
+    # Tabs are blanks, unless they set further columns apart, whose cells may hold spaces.
+    return "\t" if lines and all(len(row := _cells(line, "\t")) > 3 and all(row[1:3]) for line in lines) else ""
 
 
 def split(line: str, mark: str) -> list[str]:
@@ -127,4 +128,4 @@ def _cells(line: str, mark: str) -> list[str]:
 
 def _is_row(cells: list[str], is_value: Callable[[str], bool]) -> bool:
     has_plain_ids = not any(len(text.fields(cell)) > 1 for cell in cells[:2])
-    return len(cells) > 1 and (has_plain_ids or (len(cells) > 2 and is_value(cells[-1])))
+    return len(cells) > 1 and (has_plain_ids or (len(cells) > 2 and any(map(is_value, cells))))
