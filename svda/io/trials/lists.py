@@ -322,7 +322,7 @@ def _is_header(row: list[str], others: list[list[str]]) -> bool:
     is_name = [bool(re.fullmatch(_COLUMN_NAME + r"[12ab]?|[ab]", word)) for word in row]
     if len(row) > 2 and not any(_is_label(word) or _is_number(word) for word in row):
         # Without a label or a score it cannot be a trial. A mistyped label is no column's name.
-        names = [word for word in (row[0], *row[2:]) if re.fullmatch("label|score|llr|target_?type", word)]
+        names = [word for word in row if re.fullmatch("label|score|llr|target_?type", word)]
         return bool(names) or all(is_name)
     if not others or not all(is_name[:3]):  # conditions of any name may follow
         return False
