@@ -6,8 +6,8 @@ import numpy as np
 
 from svda.errors import InputError
 from svda.maths.labelled import Labelled, WeightOptions
-from svda.maths.projection import NULL, project, shrink
-from svda.options import Options, option
+from svda.maths.projection import NULL, shrink
+from svda.options import option
 
 
 @dataclass(frozen=True)
@@ -18,13 +18,6 @@ class PldaOptions(WeightOptions):
         0.0, "Pull the between-speaker covariance this far towards a multiple of I; or auto", at_least=0, at_most=1
     )
     within_shrinkage: float | None = option(0.0, "The same for the within-speaker covariance", at_least=0, at_most=1)
-
-
-@dataclass(frozen=True)
-class AdaptOptions(Options):
-    mean_diff_scale: float = option(1.0, "Weight of the shift in the mean, counted as new variance", at_least=0)
-    within_covar_scale: float = option(0.3, "Share of the excess variance added within speakers", at_least=0)
-    between_covar_scale: float = option(0.7, "Share of it added between speakers", at_least=0)
 
 
 @dataclass(frozen=True)
@@ -64,20 +57,6 @@ def train_plda(data: Labelled, options: PldaOptions) -> tuple[Plda, list[float]]
     between, within = plda.covariances
     between = shrink(between, options.between_shrinkage or 0)
     return diagonalise(plda.mean, between, shrink(within + averaged_out, options.within_shrinkage or 0)), history
-
-
-def adapt_plda(plda: Plda, vectors: np.ndarray, transform: np.ndarray | None, options: AdaptOptions) -> Plda:
-    """Where unlabelled vectors vary more than the model expects, share the excess between its two covariances."""
-    vectors = normalise_length(project(transform, vectors))
-    mean, (between, within) = vectors.mean(axis=0), plda.covariances
-    whitener = plda.transform / np.sqrt(1 + plda.psi)[:, None]
-    white, shift = (vectors - mean) @ whitener.T, whitener @ (mean - plda.mean)
-    values, directions = np.linalg.eigh(white.T @ white / len(white) + options.mean_diff_scale * np.outer(shift, shift))
-    directions = np.linalg.solve(whitener, directions)
-    excess = directions * np.maximum(values - 1, 0) @ directions.T
-    return diagonalise(
-        mean, between + options.between_covar_scale * excess, within + options.within_covar_scale * excess
-    )
 
 
 def _recording_means(data: Labelled) -> tuple[Labelled, np.ndarray]:
