@@ -78,3 +78,6 @@ def test_the_tool_says_what_it_did_and_accepts_the_new_domain():
         assert said in read_notes("adapted")["adaptation"]
     tool("score", "--transform=transform.mat", "adapted", far, far, "trials", "scores")
     assert Path("scores").exists()
+    tiny = write_labelled("tiny", others.with_vectors(others.vectors / 100))[0]
+    with refused("the vectors to adapt to have another scale"):
+        tool("adapt-plda", "--transform=transform.mat", "plda", tiny, "adapted")

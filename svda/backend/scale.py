@@ -15,7 +15,7 @@ from svda.maths.projection import Labelled, has_speech
 from svda.options import Options, option
 
 SAME_LENGTH = 0.01  # lengths that differ by a smaller share were normalised
-NATURAL_FACTOR, MIXED_FACTOR = 1.25, 20  # in length: between two sets, and within one
+NATURAL_FACTOR, DOMAIN_FACTOR, MIXED_FACTOR = 1.25, 3, 20  # in length: between sets, between domains, within a set
 HARMLESS_OFFSET, NATURAL_OFFSET = 0.2, 0.7  # in spreads of the training vectors
 
 
@@ -58,18 +58,20 @@ class Scale:
 def conform(
     notes: dict[str, Any], vectors: np.ndarray, name: str, options: ScaleOptions, moved: bool = False
 ) -> np.ndarray:
-    """Return vectors as the model with these notes takes them, or refuse them. `moved` ones may lie anywhere."""
+    """Return vectors as the model with these notes takes them, or refuse them. `moved` ones are of a new domain."""
     if not options.check_scale or not (known := Scale.all_in(notes)) or not (spoken := has_speech(vectors)).any():
         return vectors
     if known[0].normalised:  # then that is part of the model, and is done to each vector by itself
         factors = known[0].lengths[1] / np.where(spoken, np.linalg.norm(vectors, axis=1), 1)
         vectors = vectors * np.where(abs(factors - 1) > 2 * SAME_LENGTH, factors, 1)[:, None]
     own = Scale.of(vectors[spoken])
-    if all(faults := [_other_scale(own, one) or (not moved and _other_offset(own, one)) for one in known]):
-        raise InputError(
-            f"{name} {faults[0]}. Make all the vectors in one way. If they are only from another domain, adapt to it "
-            "(adapt/ or adapt-plda), or set --check-scale=false."
-        )
+    if moved:
+        faults, remedy = [_other_scale(own, known[0], DOMAIN_FACTOR)], "Or"
+    else:
+        faults = [_other_scale(own, one, NATURAL_FACTOR) or _other_offset(own, one) for one in known]
+        remedy = "If they are only from another domain, adapt to it (adapt/ or adapt-plda), or"
+    if all(faults):
+        raise InputError(f"{name} {faults[0]}. Make all the vectors in one way. {remedy} set --check-scale=false.")
     return vectors
 
 
@@ -80,13 +82,13 @@ def conform_sides(
     return enrolment.with_vectors(enrolled), conform(notes, tests, "the test vectors", options)
 
 
-def _other_scale(own: Scale, training: Scale) -> str:
+def _other_scale(own: Scale, training: Scale, allowed: float) -> str:
     factor, width = own.lengths[1] / training.lengths[1], training.lengths[2] / training.lengths[0]
     if own.lengths[2] / own.lengths[0] > MIXED_FACTOR * width:
         return f"are on several scales, with lengths from {own.lengths[0]:.3g} to {own.lengths[2]:.3g}"
     # Another length does harm only through the mean that is subtracted, which is then too long or too short.
     harm = min(np.linalg.norm(training.mean) * abs(factor - 1), np.linalg.norm(own.mean - training.mean)) / factor
-    natural = NATURAL_FACTOR * width ** np.sqrt(_fewness(own.spread / factor, own, training))
+    natural = allowed * width ** np.sqrt(_fewness(own.spread / factor, own, training))
     if max(factor, 1 / factor) > natural and harm > HARMLESS_OFFSET * training.spread:
         return f"have another scale or offset: they are {factor:.3g} times as long as the training vectors"
     return ""
