@@ -1,29 +1,44 @@
 #!/usr/bin/env bash
 # Stage 1: find the speech, and compute its MFCCs or a network's vectors. For calibration, hold some speakers out.
-# In a fusion, `refresh` makes the features of all the parts from one reading of the audio.
 . "$(dirname "$0")/common.sh"
 
-embed() { # SET DURATION SECONDS
-  refresh "embeddings-$1.$2" bin/extract-embeddings --conf=audio,vad,network --jobs --max-speech="$3" \
-    --segments="@segments/$1" @network_file "scp:@data/$1/wav.scp" "ark,scp:@vectors/$1/$2" "${@:4}"
-}
-
 for set in $sets; do
-  if has network; then
-    if [ "$set" != train ] || ! has backend/own; then embed "$set" full 0 "ark,scp:@seconds/$set"; fi
-  elif has "$set/wav.scp"; then
-    refresh "features-$set" bin/compute-mfcc --conf=audio,mfcc,vad,features --jobs --segments="@segments/$set" \
-      "scp:@data/$set/wav.scp" "ark,scp:@feats/$set" "ark,scp:@vad/$set"
-  elif ! has "$set/vad.scp"; then
-    refresh "features-$set" bin/compute-vad --conf=mfcc,vad "scp:@feats/$set" "ark,scp:@vad/$set"
+  segments=
+  if [ -f "$data/$set/segments" ]; then segments=$data/$set/segments; fi
+
+  if [ "$embedder" = ivector ] && [ -f "$data/$set/wav.scp" ]; then
+    refresh compute-mfcc --config="$conf/audio.conf" --config="$conf/mfcc.conf" --config="$conf/vad.conf" \
+      --config="$conf/features.conf" "${jobs[@]}" --segments="$segments" "scp:$data/$set/wav.scp" \
+      "ark,scp:$features/$set.feats.ark,$features/$set.feats.scp" "ark,scp:$features/$set.vad.ark,$features/$set.vad.scp"
+
+  elif [ "$embedder" = ivector ] && [ -f "$data/$set/feats.scp" ]; then
+    copy "$data/$set/feats.scp" "$features/$set.feats.scp"
+    if [ -f "$data/$set/vad.scp" ]; then
+      copy "$data/$set/vad.scp" "$features/$set.vad.scp"
+    else
+      refresh compute-vad --config="$conf/mfcc.conf" --config="$conf/vad.conf" \
+        "scp:$features/$set.feats.scp" "ark,scp:$features/$set.vad.ark,$features/$set.vad.scp"
+    fi
+
+  elif [ "$embedder" = network ] && [ -f "$data/$set/wav.scp" ] && is_needed "$set"; then
+    embed=(extract-embeddings --config="$conf/audio.conf" --config="$conf/vad.conf" --config="$conf/network.conf"
+      "${jobs[@]}" --segments="$segments" "$exp/network/network.onnx" "scp:$data/$set/wav.scp")
+    refresh "${embed[@]}" --max-speech=0 "ark,scp:$vectors/$set.ark,$vectors/$set.scp" \
+      "ark,scp:$vectors/$set.seconds.ark,$vectors/$set.seconds.scp"
+    [ "$set" = test ] || continue
+    for seconds in $durations; do
+      refresh "${embed[@]}" --max-speech="$seconds" "ark,scp:$vectors/test-${seconds}s.ark,$vectors/test-${seconds}s.scp"
+    done
   fi
 done
 
-stored=--features=@features
-if has network; then
-  stored=--embeddings=@vectors_folder
-  for seconds in $durations; do embed test "$seconds" "$seconds"; done
-fi
-if has calibration && ! has parts; then
-  refresh held-out-data bin/hold-out-speakers --conf=hold-out "$stored" @source @held_out_data
+if [ -n "$parts" ]; then
+  bash "$SVDA_ROOT/steps/fusion.sh"
+elif [ "$calibrate" = true ]; then
+  case $embedder in # what has been computed from the audio serves again
+    ivector | "") stored=--features=$features ;;
+    network) stored=--embeddings=$vectors ;;
+    *) stored=--features= ;;
+  esac
+  refresh hold-out-speakers --config="$conf/hold-out.conf" "$stored" "$source" "$exp/held-out-data"
 fi

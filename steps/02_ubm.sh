@@ -2,6 +2,7 @@
 # Stage 2: train the universal background model.
 . "$(dirname "$0")/common.sh"
 
-has ivectors || exit 0
+[ "$embedder" = ivector ] || exit 0
 
-refresh ubm bin/train-ubm --conf=ubm --jobs scp:@feats/train scp:@vad/train @ubm
+refresh train-ubm --config="$conf/ubm.conf" "${jobs[@]}" \
+  "scp:$features/train.feats.scp" "scp:$features/train.vad.scp" "$exp/ubm/final.ubm"

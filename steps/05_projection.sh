@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# Stage 5: learn each system's projection.
+# Stage 5: learn each system's projection. Its conf is lda.conf, svda.conf or the like, with any --dim.
 . "$(dirname "$0")/common.sh"
 
-if has parts; then exit; fi
+if [ -n "$parts" ] || [ ! -d "$data/backend" ]; then exit; fi
 
 for system in $systems; do
-  refresh "$system-transform" bin/train-projection --system="$system" --plugins=@plugins --conf="@system/$system" --jobs \
-    --utt2session=@data/backend/utt2session scp:@vectors/backend @backend_speakers "@transform/$system"
+  refresh train-projection --system="$system" --plugins="$plugins" --config="$conf/$system/projection.conf" \
+    "${jobs[@]}" --utt2session="$data/backend/utt2session" \
+    "scp:$vectors/backend.scp" "$data/backend/utt2spk.$backend_gender" "$exp/$system/transform.mat"
 done

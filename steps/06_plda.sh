@@ -2,13 +2,14 @@
 # Stage 6: train each system's PLDA, and adapt it if the data has a set for that.
 . "$(dirname "$0")/common.sh"
 
-if has parts; then exit; fi
+[ -z "$parts" ] || exit 0
 
 for system in $systems; do
-  refresh "$system-plda" bin/train-plda --conf=plda --transform="@transform/$system" \
-    --utt2session=@data/backend/utt2session scp:@vectors/backend @backend_speakers "@trained_plda/$system"
-  if has adaptation; then
-    refresh "$system-adapted-plda" bin/adapt-plda --conf=adapt --transform="@transform/$system" \
-      "@trained_plda/$system" scp:@vectors/adapt "@plda/$system"
+  refresh train-plda --config="$conf/plda.conf" --transform="$exp/$system/transform.mat" \
+    --utt2session="$data/backend/utt2session" \
+    "scp:$vectors/backend.scp" "$data/backend/utt2spk.$backend_gender" "$exp/$system/plda"
+  if [ -d "$data/adapt" ]; then
+    refresh adapt-plda --config="$conf/adapt.conf" --transform="$exp/$system/transform.mat" \
+      "$exp/$system/plda" "scp:$vectors/adapt.scp" "$exp/$system/adapted-plda"
   fi
 done

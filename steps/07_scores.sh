@@ -1,34 +1,31 @@
 #!/usr/bin/env bash
-# Stage 7: score every trial list at every duration, calibrate or fuse if asked, and score other dimensions and costs.
+# Stage 7: score every trial list at every duration. Then sweep other dimensions and costs, and calibrate, if asked.
 . "$(dirname "$0")/common.sh"
 
+plda=plda domain='' scores=scores
+if [ -d "$data/adapt" ]; then plda=adapted-plda domain=scp:$vectors/adapt.scp; fi
+if [ "$calibrate" = true ]; then scores=raw-scores; fi
+scoring=("${jobs[@]}" --plugins="$plugins" --utt2spk="$data/enroll/utt2spk" --utt2session="$data/backend/utt2session")
+if [ -n "$embedder" ]; then scoring+=(--check-scale=false); fi # vectors that are all made here are all made alike
+
 for system in $systems; do
-  if has calibration; then
-    refresh "$system-calibration" bin/train-calibration --conf=calibration \
-      @held_out_trials "@held_out_scores/$system" "@calibration/$system"
-  fi
-  for list in $lists; do
+  [ -z "$parts" ] || break
+  for trials in "$data"/test/trials*; do
     for duration in full $durations; do
-      if ! has parts; then
-        refresh "$system-$list.$duration" bin/score --conf="@scoring/$system" --jobs --transform="@transform/$system" \
-          --cohort=scp:@vectors/backend --cohort-list=@backend_speakers --utt2spk=@data/enroll/utt2spk \
-          "@plda/$system" scp:@vectors/enroll "scp:@vectors/test/$duration" "@data/test/$list" \
-          "@raw_scores/$system/$list/$duration"
-      fi
-      if has calibration; then
-        refresh "$system-llrs-$list.$duration" bin/apply-calibration "@calibration/$system" \
-          "@part_scores/$system/$list/$duration" "@scores/$system/$list/$duration"
-      fi
+      if [ "$duration" = full ]; then tests=$vectors/test.scp; else tests=$vectors/test-${duration}s.scp; fi
+      refresh score --config="$conf/$system/score.conf" "${scoring[@]}" --transform="$exp/$system/transform.mat" \
+        --train="scp:$vectors/backend.scp" --train-utt2spk="$data/backend/utt2spk.$backend_gender" \
+        "$exp/$system/$plda" "scp:$vectors/enroll.scp" "scp:$tests" "$trials" \
+        "$exp/$system/$scores/${trials##*/}.$duration"
     done
   done
+  if [ "$sweep" = true ]; then
+    refresh sweep-projections --systems="$system" --dims="$sweep_dims" --costs="$sweep_costs" \
+      --config="$conf/$system/projection.conf" --plda-config="$conf/plda.conf" --config="$conf/adapt.conf" \
+      --config="$conf/$system/score.conf" "${scoring[@]}" --durations="$durations" --adapt-to="$domain" \
+      "scp:$vectors/backend.scp" "$data/backend/utt2spk.$backend_gender" \
+      "scp:$vectors/enroll.scp" "scp:$vectors/test.scp" "$data/test" "$exp/$system/sweep"
+  fi
 done
 
-if has sweep; then
-  domain=
-  if has adaptation; then domain=scp:@vectors/adapt; fi
-  refresh sweep bin/sweep-projections --conf=@system,nda,svda,plda,adapt,@scoring --jobs --plugins=@plugins \
-    --systems="${systems// /,}" --dims=@sweep_dims --costs=@sweep_costs --adapt-to="$domain" \
-    --utt2spk=@data/enroll/utt2spk --utt2session=@data/backend/utt2session \
-    --cohort=scp:@vectors/backend --cohort-list=@backend_speakers \
-    scp:@vectors/backend @backend_speakers scp:@vectors/enroll scp:@vectors/test @data/test @sweep
-fi
+if [ "$calibrate" = true ]; then bash "$SVDA_ROOT/steps/calibration.sh"; fi

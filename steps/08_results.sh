@@ -2,4 +2,4 @@
 # Stage 8: measure the error rates and write the report.
 . "$(dirname "$0")/common.sh"
 
-refresh results bin/make-report --conf=results @root
+refresh make-report --config="$conf/results.conf" "$exp"

@@ -13,7 +13,7 @@ GROUPS = {
     "use a trained model": "pack enroll verify identify calibrate",
     "judge scores": "compare compute-eer make-report",
     "from data to vectors": "check-data hold-out-speakers compute-mfcc compute-vad train-ubm align-frames train-tv "
-    "extract-ivectors fetch-network quantise-network extract-embeddings",
+    "extract-ivectors fetch-network quantise-network extract-embeddings embed-audio",
     "from vectors to scores": "train-projection train-lda train-svda train-nda train-centring train-plda adapt-plda "
     "score sweep-projections train-calibration apply-calibration",
 }
@@ -23,7 +23,8 @@ def main() -> None:
     tools = {path.name: path for path in sorted((RECIPE / "bin").iterdir()) if path.is_file()}
     name, *arguments = sys.argv[1:] or ["--help"]
     if name == "run":
-        os.execvpe("bash", ["bash", str(RECIPE / "run.sh"), *arguments], {**os.environ, "SVDA_PYTHON": sys.executable})
+        marks = {"SVDA_PYTHON": sys.executable, "SVDA_COMMAND": "svda run"}
+        os.execvpe("bash", ["bash", str(RECIPE / "run.sh"), *arguments], os.environ | marks)
     elif name in tools:
         _run(tools[name], arguments)
     elif name.startswith("train-") and _may_be_system(name.removeprefix("train-"), arguments):

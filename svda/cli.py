@@ -6,7 +6,6 @@
 - `**further` receives the groups that another group's values bring with them; see `Options.further`.
 """
 
-import contextlib
 import dataclasses
 import inspect
 import logging
@@ -41,29 +40,18 @@ def call(main: Callable[..., None], arguments: Sequence[str]) -> None:
     settings, positional = conf.parse(arguments, [name for name, field in fields.items() if field.type is bool])
     if "help" in settings:
         print(help_text(main, settings))
-    else:
-        execute(main, settings, positional)
-
-
-def execute(main: Callable[..., None], settings: dict[str, Setting], positional: Sequence[str]) -> None:
-    values = build_options(main, settings, positional)
+        return
+    values = _build_options(main, settings, positional)
     given.update(settings)
-    with whole_process():
+    cores.use(cores.available())
+    with files.transaction():  # the outputs appear together
         for name, value in values.items():
             if isinstance(value, JobOptions):
                 values[name] = Jobs(value, task=(positional, [v for v in values.values() if v is not value]))
         main(*positional, **values)
 
 
-@contextlib.contextmanager
-def whole_process() -> Iterator[None]:
-    """A tool has all the cores, and its outputs appear together when it ends."""
-    cores.use(cores.available())
-    with files.transaction():
-        yield
-
-
-def build_options(main: Callable[..., None], settings: dict[str, Setting], positional: Sequence[str]) -> dict[str, Any]:
+def _build_options(main: Callable[..., None], settings: dict[str, Setting], positional: list[str]) -> dict[str, Any]:
     """Check a command line, and return its groups of options by the names of the parameters."""
     groups = option_groups(main, settings)
     fields = _fields(groups)

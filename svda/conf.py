@@ -47,11 +47,13 @@ def parse(arguments: Sequence[str], switches: Collection[str] = ()) -> tuple[dic
 def read_conf(path: str) -> dict[str, Setting]:
     settings = {}
     for number, line in text.lines(path, watch=False):
+        copied = re.search(r"  # from (.+:\d+)$", line)  # an experiment's conf files say where to correct each line
+        where = f"{copied[1]}: " if copied else f"{path}:{number}: "
         if line := re.sub(r"(^|\s+)#.*|(?<=\d)#.*|(?<==true)#.*|(?<==false)#.*", "", line):
             if not line.startswith("--") or re.search(r"\s--\w", line):
-                raise InputError(f"{path}:{number}: '{line}' is not an option. Write one --name=value per line.")
+                raise InputError(f"{where}'{line}' is not an option. Write one --name=value per line.")
             name, value = _split(line)
-            settings[name] = Setting(value and re.sub(r"""^(["'])(.*)\1$""", r"\2", value), f"{path}:{number}: ")
+            settings[name] = Setting(value and re.sub(r"""^(["'])(.*)\1$""", r"\2", value), where)
     return settings
 
 

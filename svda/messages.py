@@ -56,8 +56,9 @@ def reporting(name: str) -> Iterator[None]:
     os._exit(1)  # without waiting for threads that are busy with other blocks
 
 
-def speak_as(name: str) -> None:
+def speak_as(name: str, only_warnings: bool = False) -> None:
     _terminal.setFormatter(logging.Formatter(f"{name}: %(message)s"))
+    _terminal.setLevel(logging.WARNING if only_warnings else logging.INFO)
 
 
 @functools.cache

@@ -4,6 +4,7 @@ import csv
 import os
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +24,7 @@ from svda.maths.projection import Labelled
 
 ROOT = Path(__file__).resolve().parent.parent
 ENV = {**os.environ, "SVDA_PYTHON": sys.executable, "PYTHONPATH": str(ROOT)}
+OWN_CODE = ENV | {"PYTHONPATH": ""}
 TINY = {
     "synthetic": "--train-speakers=24 --eval-speakers=12 --recordings=5 --seconds=2",
     "ubm": "--num-gauss=16 --covariance=full --num-iters-diag=1 --num-iters=2",
@@ -67,8 +69,23 @@ def recipe(*arguments, **options):
     return run([ROOT / "run.sh", *arguments], **options)
 
 
+def copy_recipe(folder):
+    """Return a checkout that a test may edit. Its run.sh needs `env=OWN_CODE`."""
+    for name in ("svda", "bin", "local", "steps", "conf"):
+        shutil.copytree(ROOT / name, Path(folder, name))
+    for name in ("run.sh", "path.sh"):
+        shutil.copy(ROOT / name, folder)
+    return Path(folder).absolute()
+
+
 def stages_run(done):
-    return [int(number) for number in re.findall(r"^== Stage (\d): \w+$", done.stderr, re.MULTILINE)]
+    """Return the stages in which `refresh` ran something."""
+    return [
+        int(number)
+        for number in re.findall(
+            r"^== Stage (\d+): \w+\n(?:   .* is up to date\n)*   (?!.* is up to date$)", done.stderr, re.MULTILINE
+        )
+    ]
 
 
 def shell(line):

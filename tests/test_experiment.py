@@ -1,5 +1,6 @@
 """What an experiment remembers, and when its files are stale."""
 
+import dataclasses
 import json
 import os
 import shutil
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import ENV, ROOT, TINY, recipe, refused, results, run, stages_run, write, write_conf
+from support import ENV, OWN_CODE, ROOT, TINY, copy_recipe, recipe, refused, results, run, stages_run, write, write_conf
 
 from svda.experiment import confs, resolve, settings
 from svda.experiment.layout import Experiment
@@ -24,39 +25,34 @@ def resolved(*arguments):
     return found
 
 
-def copy_recipe(folder):
-    for name in ("svda", "bin", "local", "steps", "conf"):
-        shutil.copytree(ROOT / name, Path(folder, name))
-    for name in ("run.sh", "path.sh"):
-        shutil.copy(ROOT / name, folder)
-    return Path(folder).absolute()
-
-
 def test_what_a_rerun_remembers():
     mine, data = write_conf("mine", ubm="--num-gauss=7"), write("data/x", "").parent.absolute()
     resolved("--data", data, "--conf", mine, "--projection=lda", "--durations=3")
     later = resolved("--stage=5")
     assert (later.run.data, later.values("ubm")["num_gauss"]) == (str(data), "7")
-    assert (later.chosen, later.run.durations) == (["lda"], (3,))
+    assert (later.listed, later.run.durations) == (["lda"], (3,))
     write_conf("mine", run="--projection=nda")  # a change in a conf file beats what was typed before it
-    assert resolved("--stage=5").chosen == ["nda"]
-    assert resolved("--stage=6", "--projection=none").chosen == resolved("--stage=7").chosen == ["none"]
+    assert resolved("--stage=5").listed == ["nda"]
+    assert resolved("--stage=6", "--projection=none").listed == resolved("--stage=7").listed == ["none"]
     assert resolved("--stage=0").run.durations == (3,)
     again = resolved("--data", data)
-    assert (again.run.data, again.chosen, again.run.durations) == (str(data), ["nda"], ()) and again.overlays == [
+    assert (again.run.data, again.listed, again.run.durations) == (str(data), ["nda"], ()) and again.overlays == [
         str(mine)
     ]
     assert resolved("--conf=default").overlays == []
     assert resolved() == Experiment.open("exp").settings
 
 
-def test_a_new_default_never_replaces_a_kept_one(monkeypatch):
-    monkeypatch.setattr(confs, "BASE", write_conf("conf", ubm="--num-gauss=5", tv="--num-iters=2").absolute())
-    resolved()
-    write_conf("conf", ubm="--num-gauss=9 --delta-order=1")
-    monkeypatch.setattr(settings, "FORMAT", settings.FORMAT + 1)  # the next release
-    assert resolved().values("ubm", "tv") == {"num_gauss": "5", "num_iters": "2"}
-    monkeypatch.setattr(settings, "FORMAT", settings.FORMAT - 1)
+def test_several_projections_share_one_dim():
+    found = resolved("--projection=lda,svda,none", "--dim=7", "--strategy=ovr")
+    assert found.listed == ["lda", "svda-ovr", "none"]
+    assert [found.values(f"{system}/projection").get("dim") for system in found.listed] == ["7", "7", None]
+
+
+def test_a_kept_default_lasts_until_its_line_is_changed(monkeypatch):
+    monkeypatch.setattr(confs, "BASE", write_conf("conf", ubm="--num-gauss=9 --delta-order=1").absolute())
+    kept = {"ubm": {"num_gauss": confs.Override("5", "9"), "delta_order": confs.Override(None, "1")}}
+    settings.save(dataclasses.replace(resolved(), kept=kept))
     assert resolved().values("ubm") == {"num_gauss": "5"}
     write_conf("conf", ubm="--num-gauss=11 --delta-order=1")  # the user's own change
     assert resolved().values("ubm") == {"num_gauss": "11"}
@@ -75,10 +71,10 @@ def test_only_a_new_version_of_a_tool_makes_its_results_stale(exp):
     checkout = copy_recipe("checkout")
     for name in ("svda/errors.py", "svda/maths/plda.py", "bin/train-plda", "bin/train-ubm"):
         write(checkout / name, (checkout / name).read_text() + "# a comment\n")
-    assert stages_run(run([checkout / "run.sh"], env=ENV | {"PYTHONPATH": ""})) == []
+    assert stages_run(run([checkout / "run.sh"], env=OWN_CODE)) == []
     write(checkout / "bin/train-plda", (checkout / "bin/train-plda").read_text().replace("VERSION = ", "VERSION = 9"))
-    done = run([checkout / "run.sh", "--stop-stage=6"], env=ENV | {"PYTHONPATH": ""})
-    assert stages_run(done) == [6] and "\n   again, as this release of train-plda gives other results\n" in done.stderr
+    done = run([checkout / "run.sh", "--stop-stage=6"], env=OWN_CODE)
+    assert stages_run(done) == [6] and " runs again, as this release of train-plda gives other results\n" in done.stderr
     assert not (exp / "plots").exists() and not (exp / "report.html").exists()
 
 
@@ -115,7 +111,7 @@ def test_data_that_moved_with_its_experiment_is_followed(data, finished):
     recipe("--exp=new/exp", "--projection=none")
     assert results("new/exp") == before
     assert not any(
-        "/old/" in path.read_text() for pattern in ("*.scp", "*.json") for path in Path("new").rglob(pattern)
+        "/old/" in path.read_text() for ending in ("scp", "json", "sh") for path in Path("new").rglob(f"*.{ending}")
     )
 
 

@@ -72,16 +72,16 @@ def test_only_stale_work_is_redone_and_stale_results_are_never_listed(exp, finis
     assert (exp / "svda-ovr/transform.mat").exists() and not (exp / "results.tsv").exists()
 
     stale = rerun("--stage", 5, ok=False, svda="", tv="--ivector-dim=21 --num-iters=2")
-    assert "stage 3 is missing or stale, as --num-iters of extractor was 3 and is now 2" in stale.stderr
+    assert "stage 3 is missing or stale" in stale.stderr and "as --num-iters was 3 and is now 2" in stale.stderr
     before = (exp / "ivectors/test.scp").read_bytes()
     assert stages_run(rerun(tv="--ivector-dim=21 --num-iters=2")) == [3, 4, 5, 6, 7, 8]
     assert (exp / "ivectors/test.scp").read_bytes() == before  # only the ark showed the change
-    assert systems(exp) == ["svda-weighted-ovo"]
+    assert systems(exp) == ["svda-weighted-ovo", "lda"]  # which was made again
 
     assert stages_run(run([ROOT / "steps/06_plda.sh"])) == [6]
     assert stages_run(recipe("--projection=none", "--stop-stage=5")) == [5]  # the conf is remembered
     assert (
-        "the recipe sets --cohort itself"
+        "mine/score.conf:1: the step sets this option itself"
         in rerun(ok=False, score="--cohort=scp:x", tv="--ivector-dim=21 --num-iters=2").stderr
     )
 
@@ -102,9 +102,6 @@ def test_the_whole_comparison(exp, tiny_conf):
     )
     assert stages_run(done) == [0, 1, 4, 5, 6, 7, 8]  # the features come out equal, so the models stay
     assert "from 12 speakers" in (exp / "log/05_projection.log").read_text()
-    assert (exp / "log/07_scores.log").read_text().count(
-        "are support vectors of some SVM"
-    ) == 6  # three kinds, two costs
 
     rows = results(exp)
     table = {(r["system"], r["duration"]): r for r in reversed(rows)}
@@ -189,7 +186,9 @@ def test_embeddings_with_adaptation_and_calibration(data, finished):
     recipe("--data", data, "--calibrate", "--sweep-dims=21")
     raw, llrs = scores_in(f"exp/{DEFAULT.replace('scores', 'raw-scores')}"), scores_in(f"exp/{DEFAULT}")
     assert np.abs(raw - scores_in(finished / DEFAULT)).max() > 0.5
-    np.testing.assert_allclose(scores_in("exp/sweep/svda-weighted-ovo-dim21-cost1/trials.full"), raw, atol=1e-3)
+    np.testing.assert_allclose(
+        scores_in("exp/svda-weighted-ovo/sweep/svda-weighted-ovo-dim21-cost1/trials.full"), raw, atol=1e-3
+    )
     weight, offset = map(float, Path("exp/svda-weighted-ovo/calibration").read_text().split()[1:3])
     np.testing.assert_allclose(llrs, weight * raw + offset, atol=1e-5)
     with refused("cannot read audio"):

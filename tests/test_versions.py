@@ -21,14 +21,15 @@ import soundfile
 from support import ROOT, script, stacked, tool
 from version_cases import CASES, make_inputs
 
-from svda import cli, conf
-from svda.experiment import settings
-from svda.experiment.command import version_of
+from svda import cli
+from svda.experiment import confs, settings
 from svda.experiment.options import RunOptions
+from svda.experiment.refresh import describe
 from svda.io.kaldi import models
 from svda.io.lineage import Lineage
 
 RECORD = ROOT / "tests/versions.json"
+RELEASED = ROOT / "svda/experiment/released.json"
 AGAIN = "record again: . ./path.sh && python3 tests/test_versions.py"
 PROGRAMS = [path for folder in ("bin", "local") for path in sorted((ROOT / folder).iterdir()) if path.is_file()]
 TOOLS = [path.name for path in PROGRAMS if re.search(r"^VERSION\b", path.read_text(), re.MULTILINE)]
@@ -95,11 +96,23 @@ def defaults():
     groups = [RunOptions, *(group for main in mains for group in cli.option_groups(main).values())]
     lines = sorted({f"{group.__name__} {line}" for group in groups for line, _ in cli.describe({"": group})})
     shipped = {
-        str(path.relative_to(ROOT)): " ".join(f"{name}={setting.value}" for name, setting in sorted(options.items()))
-        for path in sorted(ROOT.glob("conf/**/*.conf"))
-        if (options := conf.read_conf(str(path)))
+        f"{folder}/{file}.conf": " ".join(f"{name}={value}" for name, value in sorted(options.items()))
+        for folder, files in released().items()
+        for file, options in files.items()
+        if options
     }
     return {name: {"default": value} for name, value in (line.split("=", 1) for line in lines)} | {"conf": shipped}
+
+
+def released():
+    folders = sorted({path.parent for path in ROOT.glob("conf/**/*.conf")})
+    return {
+        str(folder.relative_to(ROOT)): {
+            file: {name: line.value for name, line in lines.items()}
+            for file, lines in confs.read_folder(folder).items()
+        }
+        for folder in folders
+    }
 
 
 def measure(name):
@@ -107,7 +120,7 @@ def measure(name):
         return {"version": settings.FORMAT, "cases": defaults()}
     cases = {case: outputs(case) for case in CASES if case.split()[0] == name}
     assert cases, f"{name} has a VERSION but no case. Add one to tests/version_cases.py, and {AGAIN}"
-    return {"version": version_of(script(name)), "cases": cases}
+    return {"version": describe(script(name), []).version, "cases": cases}
 
 
 def same(old, new, case):
@@ -154,6 +167,10 @@ def test_a_change_comes_with_a_higher_version(name, inputs, monkeypatch):
         pytest.fail(f"{RECORD.name} has another version or other cases for {name}, so {AGAIN}", pytrace=False)
 
 
+def test_the_migration_knows_what_conf_holds():
+    assert json.loads(RELEASED.read_text()) == released(), AGAIN
+
+
 def record():
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         make_inputs()
@@ -163,6 +180,7 @@ def record():
     for name, entry in new.items():
         if entry["version"] == old[name]["version"]:  # keep the first numbers, or small changes could add up unseen
             entry["cases"] = {case: old[name]["cases"].get(case, now) for case, now in entry["cases"].items()}
+    RELEASED.write_text(re.sub(r"\n {3}|\n {2}(?=})", "", json.dumps(released(), indent=1)) + "\n")
     # One line for each output or default.
     RECORD.write_text(
         re.sub(r'\n {5}|\n {4}(?=]|"default")|(?<!conf)\n {3}(?=})', "", json.dumps(new, indent=1)) + "\n"

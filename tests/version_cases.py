@@ -74,7 +74,7 @@ def make_inputs():
         make(np.random.default_rng(0))
     mock_ldc("ldc", new_layout=True)
     write_network("net.onnx")
-    settings.save(resolve.from_command_line(["--exp=.", "--projection=lda"]))
+    settings.save(resolve.from_command_line(["--exp=.", "--projection=lda,none"]))
 
 
 def syllables(random, rate):

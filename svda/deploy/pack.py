@@ -18,8 +18,7 @@ from svda.deploy.people import calibrate_on, listen
 from svda.deploy.profile import Profile, measure_sound
 from svda.embedders.families import FamilyOptions
 from svda.errors import InputError
-from svda.experiment import flaws
-from svda.experiment.freshness import why_outdated
+from svda.experiment import seal
 from svda.experiment.layout import Experiment, unfused
 from svda.io.audio import utterances
 from svda.io.audio.utterances import Segment
@@ -33,6 +32,7 @@ from svda.maths.bootstrap import FEWEST
 from svda.maths.calibration import CalibrationOptions, train_calibration
 from svda.maths.scoring import ScoreOptions
 from svda.options import Options, option, spell_all
+from svda.report import flaws
 from svda.report.comparison import find_people
 from svda.stages.back_end import CohortOptions, read_normalisation
 
@@ -65,9 +65,7 @@ def pack_experiment(exp: Experiment, options: PackOptions, folder: Path) -> None
     """Fill `folder` with a system of a finished experiment; by default the first in its results."""
     row = _result(exp, options.system)
     system, parts = row["system"], dict(zip(exp.settings.run.fuse or ["system"], exp.parts()))
-    _require_unchanged(exp, exp.scores(system, row["trials"]))
-    for part in parts.values() if exp.settings.run.fuse else ():
-        _require_unchanged(part, part.raw_scores(unfused(system), row["trials"]))
+    seal.require_unbroken(exp)  # the calibration holds only for the very models that made the scores
     packed = {name: _pack_part(part, unfused(system), folder / name) for name, part in parts.items()}
     if exp.settings.run.calibrate:
         calibration = _from_held_out(exp, system)
@@ -104,12 +102,6 @@ def _result(exp: Experiment, system: str) -> dict[str, str]:
     )
 
 
-def _require_unchanged(exp: Experiment, scores: Path) -> None:
-    """The calibration holds only for the very models that made these scores."""
-    if reason := why_outdated(exp, scores):
-        raise InputError(f"the results of {exp.root} are out of date, as {reason}. Run run.sh again, and then pack.")
-
-
 def _from_held_out(exp: Experiment, system: str) -> Calibration:
     trials = read_trials(str(exp.held_out_trials()))
     if shared := int(flaws.of_held_out(exp.parts()[0], trials).same_recording.sum()):
@@ -137,8 +129,7 @@ def _from_trials(exp: Experiment, system: str, name: str, trust: bool) -> Calibr
                 f"{exp.root} has too few honest trials to calibrate on: {flawed}. Such a model would reject true "
                 "speakers. Add second recordings of new speakers, or give --trust-trials."
             )
-    if exp.settings.format == 1:
-        usable &= scores != 0  # its score for a trial without speech
+    usable &= scores != 0  # what format 1 gave a trial without speech
     weights = train_calibration(scores[usable, None], trials.values[usable], CalibrationOptions())
     return Calibration(weights, origin, _profile(exp, trials, "test"), caveat)
 
@@ -174,12 +165,12 @@ def _pack_part(exp: Experiment, system: str, folder: Path) -> dict[str, str]:
         )
     folder.mkdir()
     for source, name in ((exp.transform(system), "transform.mat"), (exp.plda(system), "plda")):
-        for ending in ("", ".json"):
+        for ending in ("", ".json")[: 1 + Path(f"{source}.json").exists()]:  # Kaldi's models have no record
             shutil.copyfile(f"{source}{ending}", folder / f"{name}{ending}")
 
     # The ark, since a moved experiment's scp points to its old place until the next run.
     given = {"train": f"ark:{exp.vectors('backend').with_suffix('.ark')}", "train_utt2spk": str(exp.backend_speakers())}
-    settings = conf.as_settings(exp.scoring(system) | given)
+    settings = conf.as_settings(exp.settings.values(f"{system}/score") | given)
     scoring, others = conf.build(ScoreOptions, settings), conf.build(CohortOptions, settings)
     if scoring.scoring not in SCORERS:
         raise InputError(f"{system} scores by a plug-in, which a packed model cannot hold. Pack another --system.")

@@ -1,5 +1,5 @@
-"""An experiment: its settings, its paths, and the run that keeps its files fresh.
+"""What run.sh calls: `configure`, once, and then `refresh` for each line of a step.
 
-Other code learns about one through `layout.Experiment`. The modules that a step calls import no numpy, so a rerun
-with nothing to do is quick.
+Other code learns about an experiment through `layout.Experiment`. `refresh` imports no numpy, so a rerun with nothing
+to do is quick.
 """

@@ -2,20 +2,22 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from svda import RECIPE, conf
 from svda.conf import Setting
 from svda.errors import InputError, suggestion
+from svda.io import files
 
 log = logging.getLogger(__name__)
 
 BASE = RECIPE / "conf"
 SHIPPED = ("best", "paper")  # the folders in conf/ that a release may change
 
-Confs = dict[str, dict[str, Setting]]  # by the file's name without .conf, and then by option
+# By the file's name without .conf, and then by option. A system's and a part's own are SYSTEM/NAME and parts/PART/NAME.
+Confs = dict[str, dict[str, Setting]]
 
 
 class Override(NamedTuple):
@@ -36,20 +38,53 @@ def find_overlay(name: str) -> str:
     raise InputError(f"--conf {name} is not a folder. {suggestion(name, names, 'Check the path.')}")
 
 
-def read(overlays: Sequence[str]) -> Confs:
+def is_complete(overlay: str) -> bool:
+    """An experiment's own conf folder, or a part's within it, stands for all of conf/."""
+    folder = BASE / overlay
+    return ((folder.parents[1] if folder.parent.name == "parts" else folder) / files.MARK).exists()
+
+
+def read_folder(folder: Path) -> Confs:
+    found = {path.stem: conf.read_conf(str(path)) for path in sorted(folder.glob("[!.]*.conf"))}
+    return {
+        file: {name: line._replace(value="true") if line.value is None else line for name, line in options.items()}
+        for file, options in found.items()
+    }
+
+
+def read(overlays: Sequence[str], parts: Sequence[str] = (), reader: Callable[[Path], Confs] = read_folder) -> Confs:
+    """A part of a fusion has the folder of its name inside each overlay as a further overlay."""
     confs: Confs = {}
-    for folder in (BASE, *(BASE / overlay for overlay in overlays)):
-        for path in sorted(folder.glob("[!.]*.conf")):
-            for name, setting in conf.read_conf(str(path)).items():
-                value = "true" if setting.value is None else setting.value
-                confs.setdefault(path.stem, {})[name] = setting._replace(value=value)
+    for prefix, inside in {"": [], **{f"parts/{part}/": [part] for part in parts}}.items():
+        found: Confs = {}
+        for folder in (BASE, *(BASE / overlay / name for overlay in overlays for name in ("", *inside))):
+            if is_complete(str(folder)):
+                found.clear()
+            for file, options in reader(folder).items():
+                found.setdefault(prefix + file, {}).update(options)
+        confs |= found
     return confs
 
 
-def warn_of_unused(overlays: Sequence[str], of_systems: Sequence[str]) -> None:
-    used = [path.name for path in BASE.glob("*.conf")] + [f"{name}.conf" for name in of_systems]
+def with_kept(confs: Confs, kept: Mapping[str, Mapping[str, Override]]) -> tuple[Confs, dict[str, dict[str, Override]]]:
+    """Apply an older release's defaults, and return those that no change to the conf files has replaced.
+
+    A line in the user's own folder beats a kept default, even if it says what today's default does.
+    """
+    changed, in_force = dict(confs), {}
+    for file in kept.keys() & confs.keys():
+        lines = confs[file]
+        unchanged = still_in_force(kept[file], lines)
+        if found := {name: one for name, one in unchanged.items() if name not in lines or _is_shipped(lines[name])}:
+            changed[file], in_force[file] = overridden(lines, found), found
+    return changed, in_force
+
+
+def warn_of_unused(overlays: Sequence[str], also_used: Sequence[str]) -> None:
+    used = [path.name for path in BASE.glob("*.conf")] + [f"{name}.conf" for name in also_used]
+    steps = "".join(path.read_text(errors="replace") for path in RECIPE.glob("steps/*.sh"))
     for path in (path for overlay in overlays for path in (BASE / overlay).glob("[!.]*.conf")):
-        if path.name not in used:
+        if path.name not in used and path.name not in steps and not is_complete(str(path.parent)):
             log.warning("warning: no stage reads %s. %s", path, suggestion(path.name, used, ""))
 
 
@@ -61,26 +96,9 @@ def still_in_force(overrides: Mapping[str, Override], settings: Mapping[str, Set
     return {name: override for name, override in overrides.items() if override.instead_of == value_of(settings, name)}
 
 
-def still_kept(defaults: Mapping[str, Override], settings: Mapping[str, Setting]) -> dict[str, Override]:
-    """A line in the user's own folder beats a kept default, even if it says what today's default does."""
-    unchanged = still_in_force(defaults, settings)
-    return {name: kept for name, kept in unchanged.items() if name not in settings or _is_shipped(settings[name])}
-
-
 def overridden(settings: Mapping[str, Setting], overrides: Mapping[str, Override]) -> dict[str, Setting]:
     merged = {**settings, **{name: Setting(override.value, "") for name, override in overrides.items()}}
     return {name: setting for name, setting in merged.items() if setting.value is not None}
-
-
-def changed_defaults(before: Confs, now: Confs) -> dict[str, dict[str, Override]]:
-    """Return the overrides that undo what a new release has changed in its own conf files."""
-    found: dict[str, dict[str, Override]] = {}
-    for file, old in before.items():
-        new = now.get(file, {})
-        for name in sorted({*old, *new}):
-            if value_of(old, name) != value_of(new, name) and (name not in new or _is_shipped(new[name])):
-                found.setdefault(file, {})[name] = Override(value_of(old, name), value_of(new, name))
-    return found
 
 
 def _is_shipped(setting: Setting) -> bool:

@@ -1,4 +1,4 @@
-"""Every path in an experiment, named once. A step says `@plda/lda` for `Experiment.plda("lda")`."""
+"""The paths in an experiment that the report and `pack` read. The steps in steps/ write them."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,14 +6,15 @@ from pathlib import Path
 from svda.errors import InputError
 from svda.experiment import settings
 from svda.experiment.settings import Settings
-from svda.io import dependencies
+from svda.io import dependencies, files
 from svda.options import spell
 
-SETS = ("train", "backend", "adapt", "test", "enroll")
+SETS = ("train", "backend", "adapt", "cohort", "test", "enroll")
+MODEL_FOLDERS = ("ubm", "extractor", "network", "embedder")
+RESULTS = ("results.tsv", "results.txt", "results.md", "results.tex", "labels.tsv", "report.html", "plots")
+OUTPUTS = ("features", "alignments", "ivectors", "embeddings", "env.sh", *MODEL_FOLDERS, *RESULTS)
 # These hold scp files.
-TABLE_FOLDERS = ("corpus", "data", "features", "alignments", "ivectors", "embeddings", "held-out-data")
-MODEL_FOLDERS = ("ubm", "extractor", "network")
-RESULTS = ("results.tsv", "results.txt", "results.md", "results.tex", "report.html", "plots")
+TABLE_FOLDERS = (*OUTPUTS[:4], "corpus", "data", "held-out-data", "held-out", "parts")
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,15 @@ class Experiment:
             raise InputError(f"{folder} is not a finished experiment: it has no {settings.FILE}. Run run.sh first.")
         return Experiment(root, saved)
 
+    @staticmethod
+    def of(resolved: Settings) -> "Experiment":
+        return Experiment(Path(resolved.run.exp), resolved)
+
     # Stage 0
 
     def source(self) -> Path:
         """The data as it came, or as a corpus was prepared."""
         return Path(self.settings.run.data or self.root / "corpus")
-
-    def downloads(self) -> Path:
-        return self.root / "downloads"
 
     def data(self, *names: str) -> Path:
         """The checked copy of the data, or a set or table in it."""
@@ -70,9 +72,6 @@ class Experiment:
     def ubm(self) -> Path:
         return self.root / "ubm/final.ubm"
 
-    def alignments(self, name: str) -> Path:
-        return self.root / f"alignments/{name}.scp"
-
     def extractor(self) -> Path:
         return self.root / "extractor/final.ie"
 
@@ -81,29 +80,28 @@ class Experiment:
         return self._given(name, "embeddings.scp") or vectors_in(self.vectors_folder(), self.owner(name) + cut)
 
     def vectors_folder(self) -> Path:
-        return self.root / ("embeddings" if self.settings.run.network else "ivectors")
-
-    def network_file(self) -> Path:
-        return self.root / "network/network.onnx"
+        return self.root / ("ivectors" if self.settings.run.embedder == "ivector" else "embeddings")
 
     def seconds(self, name: str) -> Path:
-        """How much speech a network found in each utterance."""
+        """How much speech an embedder other than i-vectors found in each utterance."""
         return self.vectors_folder() / f"{self.owner(name)}.seconds.scp"
 
     def trains_ivectors(self) -> bool:
-        return not self.settings.run.network and not self.has("test", "embeddings.scp")
+        return self.settings.run.embedder == "ivector" and not self.has("test", "embeddings.scp")
 
     def front_end_confs(self) -> list[str]:
         """The conf files behind the vectors."""
-        if self.settings.run.network:
-            return ["audio", "vad", "network"]
+        if (kind := self.settings.run.embedder) != "ivector":
+            return ["audio", "vad", kind]
         of_audio = ["audio", "mfcc", "vad"] if self.sets_with("wav.scp") else []
         return [*of_audio, "ubm", "align", "tv"] if self.trains_ivectors() else []
 
     def embedder(self) -> tuple[str, dict[str, Path], dict[str, str]]:
         """What makes the vectors from audio: its kind, its files by their role, and its options."""
-        if self.settings.run.network:
-            return "network", {"network": self.network_file()}, self.settings.values(*self.front_end_confs())
+        if (kind := self.settings.run.embedder) != "ivector":
+            own = {path.stem: path for path in (self.root / "embedder").glob("[!.]*")}
+            models = {"network": self.root / "network/network.onnx"} if kind == "network" else own
+            return kind, models, self.settings.values(*self.front_end_confs())
         models = {"ubm": self.ubm(), "extractor": self.extractor()}
         return "ivector", models, self.settings.values("audio", "mfcc", "vad", "align")
 
@@ -133,56 +131,41 @@ class Experiment:
         folder = "raw-scores" if self.settings.run.calibrate else "scores"
         return self.root / system / folder / f"{trials}.{duration}"
 
-    def sweep(self) -> Path:
-        return self.root / "sweep"
+    def sweep(self, system: str) -> Path:
+        return self.root / system / "sweep"
 
     def sweeps(self) -> bool:
         run = self.settings.run
-        return not run.fuse and bool(run.projection == "all" or run.sweep_dims or run.sweep_costs)
+        return not run.fuse and bool("all" in run.projection or run.sweep_dims or run.sweep_costs)
 
     def durations(self) -> list[str]:
         return [spell(seconds) for seconds in self.settings.run.durations]
 
-    def scoring(self, system: str = "") -> dict[str, str]:
-        """The options that trials are scored with. Some systems have a scoring of their own."""
-        options = self.settings.values("score")
-        if not self.has("test", "embeddings.scp"):
-            options["check_scale"] = "false"  # vectors that are all made here are all made alike
-        fixed = self.settings.systems[system].scoring if system else ""
-        return options | ({"scoring": fixed} if fixed else {})
-
     # The experiments inside this one
-
-    def held_out_data(self) -> Path:
-        return self.root / "held-out-data"
-
-    def held_out_folder(self) -> Path:
-        return self.root / "held-out"
-
-    def part_folder(self, name: str) -> Path:
-        return self.root / "parts" / name
 
     def held_out(self) -> "Experiment":
         """The same experiment without some training speakers, whose trials calibration learns from."""
-        return Experiment.open(self.held_out_folder())
+        return Experiment.open(self.root / "held-out")
 
     def parts(self) -> list["Experiment"]:
         """The experiments whose scores go into this one's systems: the parts of a fusion, or else itself."""
-        return [Experiment.open(self.part_folder(name)) for name in self.settings.run.fuse] or [self]
-
-    def part_scores(self, system: str, trials: str, duration: str) -> list[Path]:
-        return [part.raw_scores(unfused(system), trials, duration) for part in self.parts()]
-
-    def held_out_scores(self, system: str) -> list[Path]:
-        return [part.held_out().scores(unfused(system)) for part in self.parts()]
+        return [Experiment.open(self.root / "parts" / name) for name in self.settings.run.fuse] or [self]
 
     def held_out_trials(self) -> Path:
         return self.parts()[0].held_out().data("test", "trials")
+
+    def outermost(self) -> Path:
+        return outermost(self.root)
 
     # Stage 8, and the run's own files
 
     def results(self, name: str = "results.tsv") -> Path:
         return self.root / name
+
+    def conf(self) -> Path:
+        """Where the resolved conf files go. A folder of that name may hold the user's own."""
+        is_taken = any((usual := self.root / "conf").glob("*")) and not (usual / files.MARK).exists()
+        return self.root / "resolved-conf" if is_taken else usual
 
     def log(self, step: str) -> Path:
         return self.root / "log" / f"{step}.log"
@@ -193,8 +176,18 @@ class Experiment:
     def stamps(self) -> Path:
         return self.root / "stamps"
 
+    def refusal(self) -> Path:
+        """A file that exists once --stage has been refused."""
+        return self.outermost() / "stamps/refused"
+
     def _given(self, name: str, table: str) -> Path | None:
         return self.data(owner, table) if self.has(owner := self.owner(name), table) else None
+
+
+def outermost(root: Path) -> Path:
+    """Return the experiment that this one is part of, as held-out/ or in parts/, or else itself."""
+    outer = root.parent if root.name == "held-out" else root.parents[1] if root.parent.name == "parts" else None
+    return outermost(outer) if outer and (outer / settings.FILE).exists() else root
 
 
 def features_in(folder: Path, name: str, kind: str) -> Path:

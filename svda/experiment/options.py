@@ -20,17 +20,21 @@ class RunOptions(Options):
     network: str = option(
         "", "A pretrained speaker network, to replace stages 1-4: an ONNX file or a Hugging Face name"
     )
+    embedder: str = option("ivector", "What makes the vectors, without --network: ivector, or a kind that you add")
     exp: str = option("exp", "The experiment's folder; it remembers its data, --network and --conf")
     conf: str = option("", "A folder, or a name in conf/, whose options replace the defaults; may be repeated")
-    stage: int | None = option(None, "Rerun from this stage, stale or not", at_least=0, at_most=8)
-    stop_stage: int = option(8, "Stop after this stage", at_least=0, at_most=8)
-    projection: str = option("svda", "The system to build: svda, lda, nda, none, cosine, one of yours, or all")
+    stage: int | None = option(None, "Rerun from this stage, stale or not", at_least=0, at_most=99)
+    stop_stage: int = option(99, "Stop after this stage", at_least=0, at_most=99)
+    projection: tuple[str, ...] = option(("svda",), "The systems to build: svda, lda, nda, none, cosine, yours, or all")
+    dim: int | None = option(
+        None, "The dimensions that every projection keeps; auto leaves it to their confs", at_least=1
+    )
     strategy: str = option("weighted-ovo", "SVDA's strategy, normally set in conf/svda.conf")
     plugins: tuple[str, ...] = option((), "Python files with projections of your own; see docs/back-end.md")
     durations: tuple[float, ...] = option((), "Also score tests cut to these seconds of speech", above=0)
     backend_gender: str = option("all", "Train stages 5 and 6 on one gender", ("all", "m", "f"))
-    sweep_dims: tuple[int, ...] = option((), "Also score full-length tests at these dimensions", at_least=1)
-    sweep_costs: tuple[float, ...] = option((), "Also score full-length tests at these SVM costs", above=0)
+    sweep_dims: tuple[int, ...] = option((), "Also score the tests at these dimensions", at_least=1)
+    sweep_costs: tuple[float, ...] = option((), "Also score the tests at these SVM costs", above=0)
     keep_alignments: bool = option(False, "Store the frames' posteriors, so that another extractor need not align")
     calibrate: bool = option(False, "Make the scores log-likelihood ratios, by a second run with speakers held out")
     fuse: tuple[str, ...] = option((), "Fuse and calibrate one experiment for each of these folders inside --conf")

@@ -8,17 +8,18 @@ import dataclasses
 import logging
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from svda import conf
 from svda.backend import projections
-from svda.conf import Setting
+from svda.conf import Setting, as_settings
 from svda.errors import InputError, suggestion
 from svda.experiment import confs, settings
-from svda.experiment.confs import Override
+from svda.experiment.confs import Confs, Override
+from svda.experiment.layout import outermost
 from svda.experiment.options import ONE_RUN, SOURCE, RunOptions, check
-from svda.experiment.settings import Settings, System
+from svda.experiment.settings import Settings
 from svda.io.networks.hub import is_hub_name
 from svda.jobs import JobOptions
 from svda.options import flag
@@ -41,8 +42,9 @@ def from_command_line(arguments: Sequence[str]) -> Settings:
     overlays = [confs.find_overlay(name) for name in named if name != "default"]
     if earlier and not named:
         overlays = [_remembered_overlay(overlay, earlier, exp) for overlay in earlier.overlays]
-    renewed = "default" in named
-    resolved, kept = read_confs(overlays, {} if renewed else kept_defaults(earlier))
+    renewed = "default" in named or any(map(confs.is_complete, overlays))
+    old_defaults = earlier.kept if earlier and not renewed else {}
+    resolved, kept = confs.with_kept(confs.read(overlays), old_defaults)
     keeping = [f"--conf {overlay}" for overlay in overlays if not named] + ["first defaults"] * bool(kept)
     if keeping:
         log.info("keeping this experiment's %s; --conf default takes today's defaults instead", " and ".join(keeping))
@@ -51,7 +53,7 @@ def from_command_line(arguments: Sequence[str]) -> Settings:
     from_files |= resolved.get("run", {})
     conf.refuse_unknown(from_files, _KNOWN)
     typed = confs.still_in_force(earlier.typed, from_files) if earlier and asked.stage is not None else {}
-    for name in given.keys() - {*SOURCE, *ONE_RUN, "network"}:
+    for name in given.keys() - {*SOURCE, *ONE_RUN, "network", "embedder"}:
         value = given[name].value
         typed[name] = Override("true" if value is None else value, confs.value_of(from_files, name))
     options = confs.overridden(from_files, typed)
@@ -62,6 +64,8 @@ def from_command_line(arguments: Sequence[str]) -> Settings:
     if earlier and earlier.run.network and "network" not in options | given:
         options["network"] = Setting(_remembered_network(earlier, exp), "")
         log.info("keeping this experiment's --network %s; --network= goes back to i-vectors", earlier.run.network)
+    if earlier and earlier.run.embedder != "network":
+        options.setdefault("embedder", Setting(earlier.run.embedder, ""))
     run = conf.build(RunOptions, options := options | given)
     check(run, "corpus" in options)
 
@@ -70,56 +74,62 @@ def from_command_line(arguments: Sequence[str]) -> Settings:
         exp=exp,
         data=run.data and os.path.abspath(run.data),
         corpus_dir=run.corpus_dir and os.path.abspath(run.corpus_dir),
-        network=network_name(run.network),
+        network=run.network if not run.network or is_hub_name(run.network) else os.path.abspath(run.network),
+        embedder="network" if run.network else run.embedder,
         plugins=tuple(map(os.path.abspath, run.plugins)),
         calibrate=run.calibrate or bool(run.fuse),
     )
     _check_parts(run, overlays)
     conf.build(JobOptions, cluster := resolved.get("cluster", {}))
     conf.refuse_unknown(cluster, [field.name for field in dataclasses.fields(JobOptions)])
-    systems, chosen = all_systems(run.plugins), _chosen(run)
-    confs.warn_of_unused(overlays, [name for system in systems.values() for name in system.confs])
-    return Settings(run, exp, overlays, resolved, systems, chosen, chosen, typed, kept, renewed)
 
-
-def kept_defaults(earlier: Settings | None) -> dict[str, dict[str, Override]]:
-    """An upgrade must not replace trained models, so an experiment keeps the defaults that it was made with."""
-    if earlier and earlier.format < settings.FORMAT:
-        return confs.changed_defaults(earlier.confs, confs.read(earlier.overlays))
-    return earlier.kept if earlier else {}
-
-
-def read_confs(
-    overlays: Sequence[str], kept: Mapping[str, Mapping[str, Override]]
-) -> tuple[confs.Confs, dict[str, dict[str, Override]]]:
-    """Return what the conf files come to, and those of the kept defaults that no change to them has replaced."""
-    resolved = confs.read(overlays)
-    in_force = {file: confs.still_kept(overrides, resolved.get(file, {})) for file, overrides in kept.items()}
-    resolved |= {file: confs.overridden(resolved.get(file, {}), overrides) for file, overrides in in_force.items()}
-    return resolved, {file: overrides for file, overrides in in_force.items() if overrides}
-
-
-def network_name(name: str) -> str:
-    return name if not name or is_hub_name(name) else os.path.abspath(name)
-
-
-def all_systems(plugins: Sequence[str] = ()) -> dict[str, System]:
-    return {name: System(list(row.confs), row.scoring) for name, row in projections.systems(plugins).items()}
-
-
-def _chosen(run: RunOptions) -> list[str]:
     known = projections.systems(run.plugins)
-    family = [name for name, system in known.items() if run.projection in ("all", name, system.projection)]
-    if not family:
-        choices = [*dict.fromkeys(system.projection for system in known.values()), "all"]
-        advice = suggestion(run.projection, choices, f"Use one of: {', '.join(choices)}.")
-        raise InputError(f"--projection={run.projection} is not a choice. {advice}")
-    if run.projection != "all" and len(family) > 1:
-        strategies = {known[name].options["strategy"]: name for name in family}
-        if run.strategy not in strategies:
-            raise InputError(f"--strategy={run.strategy} is not a choice. Use one of: {', '.join(strategies)}.")
-        family = [strategies[run.strategy]]
-    return [f"fused-{name}" for name in family] if run.fuse else family
+    confs.warn_of_unused(overlays, [run.embedder, *(name for system in known.values() for name in system.confs)])
+    listed = _systems(run, known, earlier.listed if earlier and outermost(Path(exp)) == Path(exp) else [])
+    resolved, kept = confs.with_kept(confs.read(overlays, run.fuse), old_defaults)
+    for name in (name for name in listed if name in known):
+        resolved |= system_confs(name, known[name].confs, known[name].scoring, resolved, run.dim)
+    return Settings(run, overlays, for_steps(resolved, run), listed, typed, kept)
+
+
+def system_confs(name: str, files: Sequence[str], scoring: str, resolved: Confs, dim: int | None = None) -> Confs:
+    """Return one system's options for stage 5, from its projection's files, and for stage 7."""
+    projection = {option: line for file in files for option, line in resolved.get(file, {}).items()}
+    return {
+        f"{name}/projection": projection | as_settings({"dim": str(dim)} if dim and files else {}),
+        f"{name}/score": resolved.get("score", {}) | as_settings({"scoring": scoring} if scoring else {}),
+    }
+
+
+def for_steps(resolved: Confs, run: RunOptions) -> Confs:
+    """The options of run.sh go to the steps as variables. A part's run.conf may only choose what makes its vectors."""
+    found = {run.embedder: {}, **resolved} if run.embedder != "ivector" else dict(resolved)
+    found.pop("run", None)
+    for part in run.fuse:
+        own = found.get(f"parts/{part}/run", {})
+        defaults = as_settings({"network": "", "embedder": run.embedder})
+        found[f"parts/{part}/run"] = {name: own.get(name, line) for name, line in defaults.items()}
+    return found
+
+
+def _systems(run: RunOptions, known: dict[str, projections.System], earlier: Sequence[str]) -> list[str]:
+    """Return the systems that are asked for, and then those that earlier runs have scored."""
+    chosen = []
+    for asked in run.projection or ("",):
+        family = [name for name, system in known.items() if asked in ("all", name, system.projection)]
+        if not family:
+            choices = [*dict.fromkeys(system.projection for system in known.values()), "all"]
+            advice = suggestion(asked, choices, f"Use one of: {', '.join(choices)}.")
+            raise InputError(f"--projection={asked} is not a choice. {advice}")
+        if asked != "all" and len(family) > 1:
+            strategies = {known[name].options["strategy"]: name for name in family}
+            if run.strategy not in strategies:
+                raise InputError(f"--strategy={run.strategy} is not a choice. Use one of: {', '.join(strategies)}.")
+            family = [strategies[run.strategy]]
+        chosen += family
+    prefix = "fused-" if run.fuse else ""
+    scored = [name for name in known if prefix + name in earlier and Path(run.exp, prefix + name, "scores").is_dir()]
+    return [prefix + name for name in dict.fromkeys((*chosen, *scored))]
 
 
 def _check_parts(run: RunOptions, overlays: Sequence[str]) -> None:

@@ -1,52 +1,59 @@
-"""The shell variables of a step: the lists that it loops over, and the words that `has` tests."""
+"""Writing an experiment's settings for the steps: conf/*.conf, and the shell variables in env.sh."""
 
-import uuid
+import math
+import shlex
 
-from svda.errors import InputError
-from svda.experiment.layout import Experiment
-from svda.experiment.step import FEATURES, Step
-from svda.io.kaldi.datadir import trial_lists
+from svda.experiment import settings
+from svda.experiment.layout import Experiment, unfused
+from svda.io import files
+from svda.kernels import cores
+from svda.options import flag, spell
 
-RUN = uuid.uuid4().hex
+HEADER = "# Each run writes this file again. Make your changes in the recipe's conf/, a --conf folder or the options."
 
 
-def for_step(exp: Experiment, step: Step) -> dict[str, str]:
+def write_settings(exp: Experiment) -> None:
+    for folder in (exp.stamps(), exp.root / "log"):
+        folder.mkdir(exist_ok=True)
+    with files.create_folder(exp.conf()) as folder:
+        for name, options in exp.settings.confs.items():
+            lines = [HEADER]
+            for option, (value, where) in options.items():
+                lines.append(f"{flag(option)}={value}" + (f"  # from {where.removesuffix(': ')}" if where else ""))
+            (path := folder / f"{name}.conf").parent.mkdir(parents=True, exist_ok=True)
+            path.write_text("\n".join(lines) + "\n", encoding="utf-8", errors="replace")
+    with files.create(exp.root / "env.sh") as stream:
+        stream.write(_shell(exp).encode(errors="surrogateescape"))
+    settings.save(exp.settings)
+
+
+def _shell(exp: Experiment) -> str:
     run = exp.settings.run
-    own = {"SVDA_EXP": str(exp.root), "SVDA_STEP": step.name, "SVDA_RUN": RUN}
-    own["OPENBLAS_NUM_THREADS"] = "1"  # the tools have threads of their own, and these would spin while they start
-    if step.number == 0:
-        return own | {"corpus": "" if run.data else run.corpus, "traits": "network" if run.network else ""}
-    _check(exp)
-    sets = exp.sets_with("wav.scp", "feats.scp")
-    if run.fuse:  # it reads the audio for its parts, and leaves all the training to them
-        sets = exp.sets_with("wav.scp") if step.number == FEATURES and (run.stage or 0) <= FEATURES else []
-    traits = {
-        "ivectors": bool(sets) and exp.trains_ivectors(),
-        "network": bool(run.network),
-        **{f"{name}/{table}": exp.has(name, table) for name in sets for table in ("wav.scp", "vad.scp")},
-        "backend/own": exp.owner("backend") == "backend",
-        "alignments": run.keep_alignments,
-        "adaptation": exp.adapts(),
-        "calibration": run.calibrate,
-        "parts": bool(run.fuse),
+    # Parts that run together share the cores, and use no more than --nj asks for.
+    together = min(run.parts_at_once, len(run.fuse) or 1)
+    if run.nj and not run.cmd and run.nj < cores.available():
+        together = min(together, run.nj)
+    part_nj = math.ceil((run.nj or cores.available()) / together) if together > 1 and not run.cmd else run.nj
+    values = {
+        "exp": exp.root,
+        "conf": exp.conf(),
+        "source": exp.source(),
+        "data": exp.data(),
+        "features": exp.features(),
+        "vectors": exp.vectors_folder(),
+        "corpus": "" if run.data else run.corpus,
+        "systems": " ".join(exp.settings.listed),
+        "projections": ",".join(map(unfused, exp.settings.listed)),
+        "durations": " ".join(exp.durations()),
         "sweep": exp.sweeps(),
+        "parts": " ".join(run.fuse),
+        "parts_at_once": together,
+        "part_nj": part_nj,
+        "parent": exp.root.parent if exp.root.name == "held-out" and exp.outermost() != exp.root else "",
+        "inner": "" if exp.outermost() == exp.root else exp.root.relative_to(exp.outermost()),
     }
-    lists = {
-        "sets": sets,
-        "durations": exp.durations(),
-        "systems": exp.settings.chosen,
-        "lists": [path.name for path in trial_lists(exp.data("test"))],
-        "traits": [name for name, present in traits.items() if present],
-    }
-    return own | {name: " ".join(words) for name, words in lists.items()}
-
-
-def _check(exp: Experiment) -> None:
-    """Refuse options that the data cannot serve, before any training."""
-    run = exp.settings.run
-    if run.durations and exp.has("test", "embeddings.scp"):
-        raise InputError("--durations cuts audio or features, and this data has only embeddings. Leave it out.")
-    if run.backend_gender != "all" and not exp.backend_speakers().stat().st_size:
-        raise InputError(
-            f"the back end's spk2gender has no speaker of --backend-gender {run.backend_gender}. Add some."
-        )
+    as_given = "corpus_dir network embedder plugins dim backend_gender sweep_dims sweep_costs keep_alignments calibrate"
+    values |= {name: getattr(run, name) for name in (*as_given.split(), "stage", "stop_stage", "nj", "cmd")}
+    jobs = [f"--config={exp.conf()}/cluster.conf", *(f"--{k}={v}" for k, v in (("nj", run.nj), ("cmd", run.cmd)) if v)]
+    lines = [f"{name}={shlex.quote(spell(value))}" for name, value in values.items()]
+    return "\n".join([HEADER, *lines, f"jobs=({shlex.join(jobs)})", ""])

@@ -2,6 +2,7 @@
 an error instead of giving wrong scores. Kaldi's files have no such record, and are checked by their sizes alone.
 """
 
+import contextlib
 import dataclasses
 import json
 import logging
@@ -95,6 +96,13 @@ class Lineage:
 
 def read_notes(path: str) -> dict[str, Any]:
     return _read_record(path).get("notes", {})
+
+
+def drop_outdated_record(path: str) -> None:
+    """Another program has had its turn with this file, and may have replaced it."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        if json.loads(Path(f"{path}.json").read_bytes())["describes"] != _identity(path):
+            os.remove(f"{path}.json")
 
 
 def _read_record(path: str) -> dict[str, Any]:

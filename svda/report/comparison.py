@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svda.experiment.flaws import Flaws
 from svda.io.trials.lists import Trials
 from svda.maths.metrics import Costs
 from svda.options import option
+from svda.report.flaws import Flaws
 
 Pairs = Iterable[tuple[str, str]]
 

@@ -86,7 +86,7 @@ def _projections(exp: Experiment, systems: Sequence[str]) -> Table:
 
 
 def _settings(exp: Experiment, systems: Sequence[str]) -> Table:
-    names = [*exp.front_end_confs(), *(file for system in systems for file in exp.settings.systems[system].confs)]
+    names = [*exp.front_end_confs(), *(f"{system}/projection" for system in systems)]
     lines = [
         f"{file}.conf: " + " ".join(f"{flag(name)}={value}" for name, value in options.items())
         for file in dict.fromkeys([*names, "plda", "score"])

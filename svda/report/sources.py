@@ -8,8 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from svda.errors import InputError
-from svda.experiment import flaws
-from svda.experiment.flaws import Flaws
 from svda.experiment.layout import Experiment, unfused
 from svda.io import text
 from svda.io.kaldi import tables
@@ -18,7 +16,9 @@ from svda.io.kaldi.features import count_speech
 from svda.io.lineage import Lineage, read_notes
 from svda.io.trials.lists import Trials, read_trials, require_both_kinds
 from svda.options import spell
+from svda.report import flaws
 from svda.report.comparison import Comparison, Scoring, TrialList, find_people
+from svda.report.flaws import Flaws
 
 
 def from_experiment(exp: Experiment, systems: Sequence[str], durations: Sequence[str]) -> Comparison:
@@ -27,7 +27,7 @@ def from_experiment(exp: Experiment, systems: Sequence[str], durations: Sequence
         if len((trials := read_trials(str(path))).values):
             lists.append(_trial_list(exp, path.name, trials, dict(_scorings(exp, path.name, systems, durations))))
     baseline = next((system for system in systems if unfused(system) == "lda"), systems[0])
-    return Comparison(corpus_name(exp), baseline, lists, exp.root, exp.settings.run.projection == "all")
+    return Comparison(corpus_name(exp), baseline, lists, exp.root, "all" in exp.settings.run.projection)
 
 
 def from_files(trials_name: str, scores: Sequence[str], utt2spk: str, folder: Path) -> Comparison:
@@ -57,7 +57,7 @@ def labels(exp: Experiment, name: str, table: str) -> dict[str, str]:
 
 def test_speech(exp: Experiment) -> dict[str, float]:
     """Return the seconds of speech in each test."""
-    if exp.settings.run.network:
+    if exp.settings.run.embedder != "ivector":
         entries = tables.index(f"scp:{exp.seconds('test')}")
         return {key: float(row[0]) for key, row in zip(entries, tables.load_all(entries.values(), ndim=1))}
     lineage = Lineage()
@@ -88,7 +88,7 @@ def _scorings(
     run = exp.settings.run
 
     def method(system: str) -> str:
-        kinds = (part.scoring(unfused(system)) for part in exp.parts())
+        kinds = (part.settings.values(f"{unfused(system)}/score") for part in exp.parts())
         names = (" ".join({k.get("scoring", "plda"): 0, k.get("score_norm", "none"): 0}) for k in kinds)
         return " + ".join(dict.fromkeys(name.removesuffix(" none") for name in names))
 
@@ -98,11 +98,10 @@ def _scorings(
             dim, cost = (spell(notes.get(name, "")) for name in ("dim", "cost"))
             scoring = Scoring(system, duration, "configured", dim, cost, method(system), run.calibrate)
             yield scoring, exp.scores(system, trials, duration)
-    if exp.sweeps():
-        for row in csv.DictReader((line for _, line in text.lines(exp.sweep() / "variants.tsv")), delimiter="\t"):
-            if (system := row["system"]) in systems:
-                scoring = Scoring(system, "full", row["setting"], row["dim"], row["cost"], method(system))
-                yield scoring, exp.sweep() / row["folder"] / f"{trials}.full"
+    for system in systems if exp.sweeps() else ():
+        for row in csv.DictReader((line for _, line in text.lines(exp.sweep(system) / "variants.tsv")), delimiter="\t"):
+            scoring = Scoring(system, "full", row["setting"], row["dim"], row["cost"], method(system))
+            yield scoring, exp.sweep(system) / row["folder"] / f"{trials}.full"
 
 
 def _system_names(scores: Sequence[str]) -> list[str]:

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from svda.experiment import flaws
 from svda.maths.bootstrap import FEWEST
 from svda.maths.metrics import NEGATE_DISTANCES, WORSE_THAN_CHANCE, Costs
 from svda.options import spell
+from svda.report import flaws
 from svda.report.comparison import Comparison, Scoring
 from svda.report.conditions import Condition, columns_of, is_gender
 from svda.report.results import Estimate, Result, paper_scale

@@ -44,6 +44,8 @@ class Problems(list[str]):
 def check_data(root: Path, mfcc: MfccOptions, options: AudioOptions, audio_only: bool = False) -> dict[str, DataDir]:
     """Return the sets by name, or list every problem and stop."""
     problems, sets, sources = Problems(), {}, choose_sources(root, audio_only)
+    if not (root / "train").exists() and (audio_only or sources["test"] in EMBEDDINGS):
+        del sources["train"]  # the cosine of such vectors needs no training
     if audio_only and (lacking := [name for name, source in sources.items() if not source]):
         raise InputError(
             f"{root / lacking[0]} has no wav.scp, and a network needs audio. Add one, or use no --network."
@@ -156,8 +158,8 @@ def _check_contents(data: DataDir, mfcc: MfccOptions, options: AudioOptions, pro
 
 
 def _check_trials(path: Path, sets: Mapping[str, DataDir], has_enroll: bool, problems: Problems) -> None:
-    trials = read_trials(str(path))
     enrolled, tested = (sets[name].utt2spk if name in sets else {} for name in ("enroll", "test"))
+    trials = read_trials(str(path), tested)
     models: tuple[Container[str], str] = (
         (set(enrolled.values()), "speaker in enroll/utt2spk")
         if has_enroll
@@ -178,7 +180,7 @@ def _check_trials(path: Path, sets: Mapping[str, DataDir], has_enroll: bool, pro
 
 def _warn_of_overlap(sets: Mapping[str, DataDir]) -> None:
     training, evaluation = (
-        [sets[n] for n in names if n in sets] for names in (("train", "backend"), ("enroll", "test"))
+        [sets[n] for n in names if n in sets] for names in (("train", "backend", "cohort"), ("enroll", "test"))
     )
     heard = {repr(source) for data in training for source in data.sources.values()}
     shared = {speaker for data in training for speaker in data.utt2spk.values()}

@@ -2,7 +2,7 @@
 
 import itertools
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -49,16 +49,12 @@ class FrontEnd:
         )
 
     def of_signal(self, key: str, signal: Iterator[np.ndarray]) -> Features:
-        return analyse([self], key, signal)[0]
-
-
-def analyse(front_ends: Sequence[FrontEnd], key: str, signal: Iterator[np.ndarray]) -> list[Features]:
-    """Give one signal to front ends of the same rate. It is held whole only if it is needed more than once."""
-    # The seed comes from the sound, not its name, so a recording has the same features under any key.
-    first = next(signal, np.empty(0, np.float32))
-    seed, pieces = zlib.crc32(first[:8192].data) << 24, itertools.chain([first], signal)
-    if len(front_ends) == 1 and not (only := front_ends[0]).listens:
-        mfcc = compute_mfcc(pieces, only.mfcc, seed)
-        return [Features(key, mfcc, detector.decide(mfcc, only.mfcc, only.vad))]
-    listener = Listener(np.concatenate(list(pieces)), front_ends[0].mfcc.sample_frequency, seed)
-    return [Features(key, listener.mfcc(one.mfcc), listener.find_speech(one.mfcc, one.vad)) for one in front_ends]
+        """The signal is held whole only if it is needed more than once."""
+        # The seed comes from the sound, not its name, so a recording has the same features under any key.
+        first = next(signal, np.empty(0, np.float32))
+        seed, pieces = zlib.crc32(first[:8192].data) << 24, itertools.chain([first], signal)
+        if not self.listens:
+            mfcc = compute_mfcc(pieces, self.mfcc, seed)
+            return Features(key, mfcc, detector.decide(mfcc, self.mfcc, self.vad))
+        listener = Listener(np.concatenate(list(pieces)), self.mfcc.sample_frequency, seed)
+        return Features(key, listener.mfcc(self.mfcc), listener.find_speech(self.mfcc, self.vad))

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from svda import fingerprints
 from svda.errors import InputError, examples
 from svda.io import dependencies, text
 from svda.io.audio.utterances import Segment, read_segments
@@ -18,7 +17,7 @@ from svda.io.kaldi import tables
 
 log = logging.getLogger(__name__)
 
-SETS = ("train", "backend", "adapt", "test", "enroll")
+SETS = ("train", "backend", "adapt", "cohort", "test", "enroll")
 EMBEDDINGS = ("embeddings.scp", "embeddings.npz", "embeddings.npy", "xvector.scp", "ivector.scp", "ivectors.scp")
 SOURCES = (*EMBEDDINGS, "feats.scp", "wav.scp")  # in order of preference
 _GENDERS = {"m": "m", "male": "m", "f": "f", "female": "f"}
@@ -132,10 +131,11 @@ def write_labels(data: DataDir, folder: Path) -> None:
     text.write_table(folder / "utt2session", data.utt2session.items())
 
 
-def write_sources(data: DataDir, folder: Path) -> None:
+def write_sources(data: DataDir, folder: Path, final: Path) -> None:
+    """Write the tables into a folder that will then be renamed to `final`."""
     for name, table in data.tables.items():
         if data.from_numpy and table:
-            table = _copied(table, folder)
+            table = _copied(table, folder, final)
         text.write_table(folder / f"{name}.scp", ((key, str(entry)) for key, entry in table.items()))
     if data.segments:
         recordings = {segment.recording for segment in data.segments}
@@ -148,16 +148,11 @@ def write_sources(data: DataDir, folder: Path) -> None:
         text.write_table(folder / "segments", ((k, f"{cut} {side}" if side >= 0 else cut) for k, cut, side in cuts))
 
 
-def _copied(table: Mapping[str, tables.Entry], folder: Path) -> dict[str, tables.Entry]:
-    """Keep a temporary archive beside its scp file, by a relative name that holds wherever the folder is moved.
-
-    The name comes from the content, so no other file that a search may meet first can be taken for it.
-    """
-    archive = next(iter(table.values())).path
-    name = f"embeddings-{fingerprints.by_content(archive)[:16]}.ark"
+def _copied(table: Mapping[str, tables.Entry], folder: Path, final: Path) -> dict[str, tables.Entry]:
+    """Keep a temporary archive beside its scp file."""
     folder.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(archive, folder / name)
-    return {key: entry._replace(path=name) for key, entry in table.items()}
+    shutil.copyfile(next(iter(table.values())).path, folder / "embeddings.ark")
+    return {key: entry._replace(path=os.path.abspath(final / "embeddings.ark")) for key, entry in table.items()}
 
 
 def corpus_label(root: Path) -> bytes:

@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# For --fuse: a calibrated experiment for each part, with that part's conf files. Stage 7 joins their scores.
+. "$(dirname "$0")/common.sh"
+
+for part in $parts; do
+  printf '%s\0' --exp="$exp/parts/$part" --conf="$conf/parts/$part"
+done | xargs -0 -n 2 -P "$parts_at_once" \
+  bash "$SVDA_ROOT/run.sh" --data="$source" --calibrate=true --projection="$projections" --plugins="$plugins" \
+  --dim="$dim" --durations="$durations" --backend-gender="$backend_gender" --keep-alignments="$keep_alignments" \
+  --stage="$stage" --stop-stage="$stop_stage" --nj="$part_nj" --cmd="$cmd"
