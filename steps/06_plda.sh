@@ -2,11 +2,11 @@
 # Stage 6: train each system's PLDA, and adapt it if the data has a set for that.
 . "$(dirname "$0")/common.sh"
 
-[ -z "$parts" ] || exit 0
+if [ -n "$parts" ] || [ ! -d "$data/backend" ]; then exit; fi
 
 for system in $systems; do
   refresh train-plda --config="$conf/plda.conf" --transform="$exp/$system/transform.mat" \
-    --utt2session="$data/backend/utt2session" \
+    --choose-score-norm=true --utt2session="$data/backend/utt2session" \
     "scp:$vectors/backend.scp" "$data/backend/utt2spk.$backend_gender" "$exp/$system/plda"
   if [ -d "$data/adapt" ]; then
     refresh adapt-plda --config="$conf/adapt.conf" --transform="$exp/$system/transform.mat" \

@@ -6,7 +6,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.special import ive
-from support import ROOT, planted, refused, scores_in, tool, write, write_ark, write_labelled
+from support import (
+    ROOT,
+    planted,
+    recipe,
+    refused,
+    results,
+    scores_in,
+    tool,
+    write,
+    write_ark,
+    write_labelled,
+    write_network,
+)
 
 from svda.backend.projections import systems
 from svda.io.lineage import read_notes
@@ -142,3 +154,16 @@ def test_the_unadapted_contrast():
     np.testing.assert_array_equal(before, score("--contrasts=others", "--unadapted=plda"))
     assert np.abs(adapted - before).max() > 0.1
     assert not Path("others/unadapted").exists()
+
+
+def test_a_plug_in_gets_the_recipes_tables_and_is_not_packed(data, tiny_conf):
+    options = ("--network", write_network("tiny.onnx"), "--plugins", EXAMPLES / "psda.py", "--sweep-dims=5")
+    recipe("--data", data, "--conf", tiny_conf, "--projection=lda,psda", *options)
+    rows = {(row["system"], row["setting"]): row for row in results("exp")}
+    assert rows["psda", "configured"]["scoring"].startswith("psda")
+    assert ("psda", "sweep") in rows
+    for name in ("scores/trials.full", "sweep/{}-dim5/trials.full"):
+        own, lda = (scores_in(f"exp/{system}/{name.format(system)}") for system in ("psda", "lda"))
+        assert np.abs(own - lda).max() > 0.1
+    with refused("psda scores by a plug-in"):
+        tool("pack", "--system=psda", "exp", "model")

@@ -164,12 +164,18 @@ def _pack_part(exp: Experiment, system: str, folder: Path) -> dict[str, str]:
             f"{exp.root} began from features or embeddings, so it cannot read audio. Train one from wav.scp."
         )
     folder.mkdir()
-    for source, name in ((exp.transform(system), "transform.mat"), (exp.plda(system), "plda")):
+    trained = (
+        {"transform.mat": exp.transform(system), "plda": exp.plda(system)} if exp.has("backend", "utt2spk") else {}
+    )
+    for name, source in trained.items():
         for ending in ("", ".json")[: 1 + Path(f"{source}.json").exists()]:  # Kaldi's models have no record
             shutil.copyfile(f"{source}{ending}", folder / f"{name}{ending}")
 
     # The ark, since a moved experiment's scp points to its old place until the next run.
-    given = {"train": f"ark:{exp.vectors('backend').with_suffix('.ark')}", "train_utt2spk": str(exp.backend_speakers())}
+    arks = {name: f"ark:{exp.vectors(name).with_suffix('.ark')}" for name in ("backend", "cohort")}
+    given = {"train": arks["backend"], "train_utt2spk": str(exp.backend_speakers())} if trained else {}
+    if exp.has("cohort", "utt2spk"):
+        given |= {"cohort": arks["cohort"], "cohort_list": str(exp.data("cohort", "utt2spk"))}
     settings = conf.as_settings(exp.settings.values(f"{system}/score") | given)
     scoring, others = conf.build(ScoreOptions, settings), conf.build(CohortOptions, settings)
     if scoring.scoring not in SCORERS:
@@ -180,6 +186,6 @@ def _pack_part(exp: Experiment, system: str, folder: Path) -> dict[str, str]:
             writer = Writer(stream, binary=True)
             writer.begin()
             writer.array(cohort)
-    kind, trained, options = exp.embedder()
-    saved = embedders.save(embedders.KINDS[kind].build(trained, options), folder)
+    kind, own, options = exp.embedder()
+    saved = embedders.save(embedders.KINDS[kind].build(own, options), folder)
     return saved | spell_all(scoring)
