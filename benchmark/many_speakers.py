@@ -16,6 +16,7 @@ from svda import RECIPE, cli
 from svda.io import text
 from svda.options import Options, option
 
+RUNS = ("lda", "svda", "exact")
 TEST_SPEAKERS, TEST_VECTORS = 50, 500
 
 
@@ -25,7 +26,7 @@ class ManyOptions(Options):
     vectors: int = option(300_000, "Training vectors", at_least=4)
     dim: int = option(192, "Their dimension", at_least=2)
     data: str = option("", "A folder for run.sh --data, in place of the synthetic one")
-    exact: bool = option(False, "Also solve every SVM, and correlate the scores with the sampled SVDA's")
+    runs: tuple[str, ...] = option(("lda", "svda"), "What to time; exact is SVDA without sampling", RUNS)
 
 
 def write_set(folder: Path, speakers: int, vectors: int, dim: int, random: np.random.Generator) -> dict[str, int]:
@@ -55,13 +56,11 @@ def main(work: str, options: ManyOptions) -> None:
     folder = Path(tempfile.mkdtemp(dir=work))  # a new one, as a second run in an experiment would be skipped
     data = options.data or write_data(folder / "data", options)
     (folder / "svda.conf").write_text("--sample-above=0\n")
-    runs = {"lda": ["--projection=lda"], "svda": ["--projection=svda"]}
-    if options.exact:
-        runs["exact"] = ["--projection=svda", f"--conf={folder}"]
-    for name, words in runs.items():
+    for name in options.runs:
+        words = ["--projection=svda", f"--conf={folder}"] if name == "exact" else [f"--projection={name}"]
         cost = measure([RECIPE / "run.sh", f"--data={data}", f"--exp={folder / name}", *words], folder / "log")
         print(f"{name}: {cost.seconds:.1f} s, {cost.memory / 1e9:.2f} GB", flush=True)
-    if options.exact:
+    if {"svda", "exact"} <= set(options.runs):
         files = (folder / name / "svda-weighted-ovo/scores/trials.full" for name in ("svda", "exact"))
         print(
             f"sampled and exact scores correlate by {np.corrcoef([np.loadtxt(f, usecols=2) for f in files])[0, 1]:.6f}"

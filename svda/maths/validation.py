@@ -20,6 +20,7 @@ FOLDS = 4
 FEWEST_SPEAKERS = 2 * FOLDS  # a fold needs two, for nontarget trials
 SPEAKERS_PER_FOLD = 150  # at most
 VECTORS_PER_SPEAKER = 24  # more would cost time, and hardly change the choice
+VECTORS_IN_ALL = 50_000  # likewise, unless that leaves a speaker fewer than eight
 VECTORS_PER_FOLD = 400  # to make trials of, unless that leaves a speaker fewer than six
 LEAST_SHRINKAGE = 1e-4  # keeps a covariance invertible
 
@@ -57,7 +58,7 @@ def cross_validate(
         data = replace(data, sessions=np.arange(len(data.vectors)))
     if np.count_nonzero(data.recordings > 1) < FEWEST_SPEAKERS:
         return None
-    data = data.thinned(VECTORS_PER_SPEAKER)
+    data = data.thinned(min(VECTORS_PER_SPEAKER, max(8, VECTORS_IN_ALL // len(data.sizes))))
     ranked = np.argsort(np.linalg.norm(data.speaker_means - data.mean, axis=1))
     ranked = ranked[data.recordings[ranked] > 1]
     step = max(FOLDS, -(-len(ranked) // SPEAKERS_PER_FOLD))
