@@ -3,35 +3,62 @@
 
 SVDA_ROOT=$(cd "$(dirname "${BASH_SOURCE[0]:-$0}")" >/dev/null && pwd -P)
 
-svda_build_environment() {
-  local python probe
-  for python in python3 python3.14 python3.13 python3.12 python3.11 ""; do
-    [ -n "$python" ] && "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && break
+svda_find_python() {
+  local wanted python
+  for wanted in '1[123]' 14; do # older Macs have no wheels for 3.14
+    for python in python3 python3.13 python3.12 python3.11 python3.14; do
+      "$python" --version 2>/dev/null | grep "^Python 3\.$wanted\." >/dev/null && echo "$python" && return
+    done
   done
-  if [ -z "$python" ]; then
-    echo "path.sh: error: svda needs Python 3.11 or later. Install it, and run this again." >&2
-    return 1
-  fi
-  probe=$(mktemp)
-  # CXX may hold flags as well as a name.
-  if ! printf '#include <omp.h>\nint main() {}\n' | sh -c "${CXX:-c++}"' -fopenmp -x c++ -o "$0" -' "$probe" 2>/dev/null; then
-    echo "path.sh: error: libsvm needs a C++ compiler with OpenMP. Debian or Ubuntu: apt install g++ python3-dev" \
-      "python3-venv. Fedora: dnf install gcc-c++ python3-devel. macOS: brew install gcc, then set CC and CXX to it." >&2
-    rm -f "$probe"
-    return 1
-  fi
-  rm -f "$probe"
-  echo "Building the Python environment in $SVDA_ROOT/.venv. This happens once, and takes a minute or two." >&2
-  "$python" -m venv --clear "$SVDA_ROOT/.venv" &&
-    (cd "$SVDA_ROOT" && .venv/bin/python -m pip install --quiet --disable-pip-version-check --editable '.[test]') >&2 &&
-    svda_requirements >"$SVDA_ROOT/.venv/built-for"
+  echo "path.sh: error: svda needs Python 3.11, 3.12, 3.13 or 3.14. Install one, and run this again." >&2
+  return 1
+}
+
+svda_pip() { "$SVDA_PYTHON" -m pip --quiet --disable-pip-version-check "$@"; }
+
+# Print the packages that svda needs, or those of an extra.
+svda_packages() {
+  "$SVDA_PYTHON" -c 'import sys, tomllib
+project = tomllib.load(sys.stdin.buffer)["project"]
+print(*project["optional-dependencies"].get(sys.argv[1], project["dependencies"]), sep="\n")' "${1:-}" <"$SVDA_ROOT/pyproject.toml"
+}
+
+# uv takes seconds where pip takes a minute. It does not read pip's settings, so it is told pip's index.
+svda_install_quickly() {
+  local index
+  index=${PIP_INDEX_URL:-$("$SVDA_PYTHON" -m pip config get global.index-url 2>/dev/null)}
+  svda_pip install --only-binary :all: uv &&
+    .venv/bin/uv pip install --quiet --python "$SVDA_PYTHON" ${index:+"--default-index=$index"} \
+      --only-binary :all: --no-binary libsvm-official --editable .
+}
+
+# For a machine that lacks some wheel or a compiler. What the i-vector recipe can do without is left out if it fails.
+svda_install_what_can_be() {
+  svda_packages | grep -v -e onnx -e silero -e libsvm | svda_pip install --prefer-binary --requirement /dev/stdin &&
+    svda_pip install --no-deps --editable . || return 1
+  svda_packages | grep -e onnx -e silero | svda_pip install --only-binary :all: --requirement /dev/stdin ||
+    echo "path.sh: warning: ONNX Runtime has no release for this machine, so networks and packed models will not run."
+  svda_packages | grep libsvm | svda_pip install --requirement /dev/stdin ||
+    echo "path.sh: warning: libsvm could not be compiled, so SVDA will not run. Install a C++ compiler, and remove .venv."
+}
+
+svda_build_environment() {
+  local python SVDA_PYTHON=$SVDA_ROOT/.venv/bin/python
+  python=$(svda_find_python) || return 1
+  echo "Building the Python environment in $SVDA_ROOT/.venv. This happens once." >&2
+  "$python" -m venv --clear "$SVDA_ROOT/.venv" && (
+    cd "$SVDA_ROOT" || exit
+    # libsvm's build asks for OpenMP, which Apple's compiler lacks and svda does not use. This makes clang drop it.
+    export CCC_OVERRIDE_OPTIONS='# x-fopenmp'
+    svda_install_quickly >.venv/uv.log 2>&1 || svda_install_what_can_be
+  ) >&2 && svda_requirements >"$SVDA_ROOT/.venv/built-for"
 }
 
 svda_requirements() { echo "$SVDA_ROOT" && cat "$SVDA_ROOT/pyproject.toml"; }
 
 # A launcher may pass only PATH to its jobs, which then source this file. They go on with the Python that is there.
 if [ -z "${SVDA_PYTHON:-}" ] && { [ -n "${SVDA_JOB:-}" ] || [[ :$PATH: == *":$SVDA_ROOT/bin:"* ]]; } &&
-  python3 -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec("libsvm"))' 2>/dev/null; then
+  python3 -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec("desphere"))' 2>/dev/null; then
   SVDA_PYTHON=$(command -v python3)
 fi
 

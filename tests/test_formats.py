@@ -220,7 +220,10 @@ def test_audio_from_a_pipe():
 )
 def test_files_from_real_programs(shared, name):
     clean, _ = soundfile.read(shared / "cases/clean.wav")
-    assert_same_sound(heard((shared / "cases" / name).read_bytes()), clean, 0.035 if "mp3" in name else 0.001, 0.85)
+    padding = {".mp3": 0.035, ".m4a": 0.006}.get(
+        Path(name).suffix, 0.001
+    )  # older FFmpeg keeps all of an M4A's last frame
+    assert_same_sound(heard((shared / "cases" / name).read_bytes()), clean, padding, 0.85)
 
 
 NOISE = np.random.default_rng(0).standard_normal((2, len(SIGNAL)))

@@ -55,7 +55,8 @@ def opening(rows: NDArray[np.float32], span: int) -> np.ndarray:
             step = min(covered, span - covered)
             later, moved = levels[step * width :], spare[step * width :]
             if rising:
-                spare[: step * width] = levels[: step * width]
+                for i in range(step * width):  # numba takes seconds to compile a copy from slice to slice
+                    spare[i] = levels[i]
                 for i in range(len(later)):
                     moved[i] = max(later[i], levels[i])
             else:

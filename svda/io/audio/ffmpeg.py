@@ -1,4 +1,4 @@
-"""Decoding compressed audio, and the sound of videos, with FFmpeg's libraries. The only importer of PyAV."""
+"""Decoding compressed audio, and the sound of videos, with FFmpeg's libraries."""
 
 import contextlib
 import errno
@@ -78,8 +78,10 @@ def _opened(source: int | IO[bytes]) -> Iterator[tuple[Any, Any]]:
     stream = open(source, "rb", closefd=False) if isinstance(source, int) else source  # noqa: SIM115
     stream.seek(0)
     allowed = {"format_whitelist": ",".join(_WITH_LENGTH + _WITHOUT_LENGTH), "protocol_whitelist": "none"}
+    # The releases for older machines fail on tags that are not UTF-8 unless told not to. Later ones lack the option.
+    lenient: Any = {"metadata_errors": "replace"} if hasattr(av.container.Container, "metadata_errors") else {}
     try:
-        with av.open(stream, "r", container_options=allowed) as container:
+        with av.open(stream, "r", container_options=allowed, **lenient) as container:
             track = container.streams.best("audio")
             if track is None or track.codec_context is None:
                 raise NoSound("the file has no sound that can be decoded. Remove it.")
