@@ -20,17 +20,20 @@ if [ -z "$parts" ]; then
     fail "that was the run for calibration, which lacks the speakers that hold-out.conf takes out."
 fi
 
+refresh list-seconds "$exp" "$exp/seconds"
+
 for system in $systems; do
   scores=()
   for one in "${experiments[@]}"; do scores+=("$one/held-out/${system#fused-}/scores/trials.full"); done
-  refresh train-calibration --config="$conf/calibration.conf" \
+  refresh train-calibration --config="$conf/calibration.conf" --seconds="$exp/seconds/backend" \
     "${experiments[0]}/held-out/data/test/trials" "${scores[@]}" "$exp/$system/calibration"
 
   for trials in "$data"/test/trials*; do
     for duration in full $durations; do
       name=${trials##*/}.$duration scores=()
       for one in "${experiments[@]}"; do scores+=("$one/${system#fused-}/raw-scores/$name"); done
-      refresh apply-calibration "$exp/$system/calibration" "${scores[@]}" "$exp/$system/scores/$name"
+      refresh apply-calibration --seconds="$exp/seconds/test" --enroll-seconds="$exp/seconds/enroll" \
+        --max-speech="${duration/full/0}" "$exp/$system/calibration" "${scores[@]}" "$exp/$system/scores/$name"
     done
   done
 done

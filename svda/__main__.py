@@ -15,7 +15,7 @@ GROUPS = {
     "from data to vectors": "check-data hold-out-speakers compute-mfcc compute-vad train-ubm align-frames train-tv "
     "extract-ivectors fetch-network quantise-network extract-embeddings embed-audio",
     "from vectors to scores": "train-projection train-lda train-svda train-nda train-centring train-plda adapt-plda "
-    "score sweep-projections train-calibration apply-calibration",
+    "score sweep-projections list-seconds train-calibration apply-calibration",
 }
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from svda.corpora import paper
 from svda.errors import examples
 from svda.experiment.layout import Experiment, unfused
-from svda.io import text
+from svda.io import dependencies, text
 from svda.io.kaldi import tables
 from svda.io.kaldi.vectors import read_vectors
 from svda.io.lineage import Lineage, read_notes
@@ -21,8 +21,8 @@ from svda.report import plots
 from svda.report.comparison import Comparison
 from svda.report.page import Section
 from svda.report.results import Result
-from svda.report.sources import test_speech
-from svda.report.tables import Cell, Table
+from svda.report.sources import seconds_of_speech
+from svda.report.tables import Table, plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,16 +42,9 @@ def sections(
     ]
 
 
-def _table(title: str, heads: Sequence[str], rows: Sequence[Sequence[object]], notes: Sequence[str] = ()) -> Table:
-    """Columns with nothing in them are left out."""
-    columns = [(head, cells) for head, *cells in zip(heads, *rows) if any(cell != "" for cell in cells)]
-    cells = [[Cell(str(cell)) for cell in row] for row in zip(*(cells for _, cells in columns))]
-    return Table(title, [head for head, _ in columns], cells, list(notes))
-
-
 def _sets(exp: Experiment, part: Experiment, comparison: Comparison) -> Table:
     sets = {"train": ("UBM and extractor", exp.data("train", "utt2spk"))} if part.trains_ivectors() else {}
-    sets["backend"] = "Projection and PLDA", part.backend_speakers()
+    sets |= {"backend": ("Projection and PLDA", part.backend_speakers())} if part.has("backend", "utt2spk") else {}
     sets |= {"enroll": ("Enrolment", exp.data("enroll", "utt2spk")), "test": ("Test", exp.data("test", "utt2spk"))}
     rows, notes = [], []
     for name, (title, path) in sets.items():
@@ -61,7 +54,7 @@ def _sets(exp: Experiment, part: Experiment, comparison: Comparison) -> Table:
         vectors = read_vectors(f"scp:{part.vectors(name)}", Lineage())
         if silent := [vectors.keys[row] for row in np.flatnonzero(~has_speech(vectors.rows))]:
             notes.append(f"{len(silent)} {name} utterances have no speech: {examples(silent, 50)}.")
-    return _table("Sets", ["Use", "Speaker labels", "Utterances", "The paper's Table 1"], rows, notes)
+    return plain("Sets", ["Use", "Speaker labels", "Utterances", "The paper's Table 1"], rows, notes)
 
 
 def _trials(comparison: Comparison, results: Sequence[Result]) -> Table:
@@ -69,8 +62,8 @@ def _trials(comparison: Comparison, results: Sequence[Result]) -> Table:
     for c in dict.fromkeys(result.condition for result in results):
         is_published = comparison.is_papers and c.gender == "male"
         published = " / ".join(map(str, paper.TRIALS.get(c.trials.removeprefix("trials-"), ()) if is_published else ()))
-        rows.append([f"{c.trials}, {c.gender}", c.models, c.speakers, c.targets, c.nontargets, published])
-    return _table("Trials", ["List", "Models", "Speakers", "Targets", "Nontargets", "The paper's Table 1"], rows)
+        rows.append([f"{c.trials}, {c.part or 'pooled'}", c.models, c.speakers, c.targets, c.nontargets, published])
+    return plain("Trials", ["List", "Models", "Speakers", "Targets", "Nontargets", "The paper's Table 1"], rows)
 
 
 def _projections(exp: Experiment, systems: Sequence[str]) -> Table:
@@ -82,7 +75,7 @@ def _projections(exp: Experiment, systems: Sequence[str]) -> Table:
         )
         rows.append([system, notes.get("dim", ""), *shares])
     heads = ["System", "Dim", "Support some SVM, %", "Support one SVM, %", "Of those, at the bound, %"]
-    return _table("Projections", heads, rows)
+    return plain("Projections", heads, rows)
 
 
 def _settings(exp: Experiment, systems: Sequence[str]) -> Table:
@@ -98,16 +91,21 @@ def _settings(exp: Experiment, systems: Sequence[str]) -> Table:
 
 
 def _drawings(exp: Experiment, systems: Sequence[str]) -> Iterator[plots.Drawing]:
-    yield "likelihood", "Log-likelihood before each EM iteration.", _likelihoods(exp, systems)
+    if panels := _trained_models(exp, systems):
+        yield "likelihood", "Log-likelihood before each EM iteration.", _likelihoods(panels)
     if exp.trains_ivectors():
         yield "vad", "The start of one test utterance. The bar marks the frames kept as speech.", _speech(exp)
 
 
-def _likelihoods(exp: Experiment, systems: Sequence[str]) -> "Figure":
+def _trained_models(exp: Experiment, systems: Sequence[str]) -> dict[str, dict[str, Path]]:
     panels: dict[str, dict[str, Path]] = {}
     if exp.trains_ivectors():
         panels = {"UBM, per frame": {"": exp.ubm()}, "Extractor, per frame": {"": exp.extractor()}}
-    panels["PLDA, per vector"] = {system: exp.trained_plda(system) for system in systems}
+    pldas = {system: exp.trained_plda(system) for system in systems if dependencies.exists(exp.trained_plda(system))}
+    return panels | {"PLDA, per vector": pldas} if pldas else panels
+
+
+def _likelihoods(panels: dict[str, dict[str, Path]]) -> "Figure":
     figure, (row,) = plots.canvas(max(3.4, 2.3 * len(panels)), 2.2, 1, len(panels))
     drawn: dict[str, Any] = {}
     for axes, (title, models) in zip(row, panels.items()):
@@ -116,13 +114,13 @@ def _likelihoods(exp: Experiment, systems: Sequence[str]) -> "Figure":
             (drawn[name],) = axes.plot(range(1, len(values) + 1), values, marker="o", markersize=2.5, **style)
         axes.set(title=title, xlabel="Iteration")
         axes.locator_params(axis="x", integer=True)
-    if len(systems) > 1:
-        plots.add_legend(figure, {system: drawn[system] for system in systems})
+    if len(named := {name: line for name, line in drawn.items() if name}) > 1:
+        plots.add_legend(figure, named)
     return figure
 
 
 def _speech(exp: Experiment) -> "Figure":
-    speech, lineage = test_speech(exp), Lineage()
+    speech, lineage = seconds_of_speech(exp, "test"), Lineage()
     key = next((key for key, seconds in speech.items() if seconds), next(iter(speech)))
     features = tables.index(f"scp:{exp.feats('test')}", lineage)[key]
     vad = tables.load(tables.index(f"scp:{exp.vad('test')}")[key], ndim=1)[: lineage.frames_in(8)]

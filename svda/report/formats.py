@@ -112,10 +112,21 @@ def as_tsv(comparison: Comparison, results: Sequence[Result], costs: Costs) -> s
         row |= {"baseline": result.scoring.system if result.scoring.is_contrast else comparison.baseline}
         row |= {"neutral_trials": result.without_speech, "short_tests": result.short_tests}
         row |= {"caveat": caveat(result.condition)}
-        # A spreadsheet would run a name that starts like a formula.
-        texts = {name: re.sub(r"^(?=[=+@-])", "'", _one_line(spell(value))) for name, value in row.items()}
+        texts = {name: _not_a_formula(spell(value)) for name, value in row.items()}
         writer.writerow(texts | {name: f"{value:.4f}" for name, value in numbers.items()})
     return output.getvalue()
+
+
+def table_as_tsv(table: Table) -> str:
+    output = io.StringIO()
+    rows = ([_not_a_formula(c.text) for c in row[: table.words]] + row[table.words :] for row in table.rows)
+    csv.writer(output, delimiter="\t", lineterminator="\n").writerows([table.heads, *rows])
+    return output.getvalue()
+
+
+def _not_a_formula(text: str) -> str:
+    """A spreadsheet would run a name that starts like one."""
+    return re.sub(r"^(?=[=+@-])", "'", _one_line(text))
 
 
 def _plain(table: Table) -> tuple[list[list[str]], list[int]]:

@@ -4,6 +4,7 @@ Each list's ranked table comes first. Other conditions are laid out like the pap
 methods across.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 
 from svda.maths.bootstrap import FEWEST
@@ -54,13 +55,14 @@ def _label(comparison: Comparison, result: Result, more: str = "") -> str:
 
 
 def _contrasts(comparison: Comparison, results: Sequence[Result]) -> Grid:
-    """A system that lacks a contrast is configured that way already."""
+    """A system that lacks a contrast is configured that way already. No contrast is calibrated."""
     grid: Grid = {}
     for result in results:
         if result.scoring.is_contrast:
-            main = {r.scoring.system: r for r in results if r.is_main and r.condition == result.condition}
-            name = {"raw": "scores not normalised"}.get(result.scoring.setting, result.scoring.setting)
-            grid.setdefault(_label(comparison, result, name), main)[result.scoring.system] = result
+            usual = (r for r in results if r.is_main or r.scoring.setting == "uncalibrated")
+            row = {r.scoring.system: r for r in usual if r.condition == result.condition}
+            name = {"raw": "not normalised"}.get(result.scoring.setting, result.scoring.setting)
+            grid.setdefault(_label(comparison, result, name), row)[result.scoring.system] = result
     return grid
 
 
@@ -86,8 +88,9 @@ def _across(comparison: Comparison, grid: Grid, costs: Costs) -> Table:
     for label, row in grid.items():
         rows.append([Cell(label), *(_pair(comparison, row.get(name), costs) for name in systems)])
         for place, rate in {0: "EER", -1: cost}.items() if baseline in row else ():
-            gains = (_gain(row.get(name), row[baseline], place) for name in systems)
-            rows.append([Cell(f"{rate} gain, %", is_detail=True), *gains])
+            gains = [_gain(row.get(name), row[baseline], place) for name in systems]
+            if any(re.search("[1-9]", str(gain)) for gain in gains):  # a row of zeros says nothing
+                rows.append([Cell(f"{rate} gain, %", is_detail=True), *gains])
     notes = [f"A gain is the share of {baseline}'s figure that a system saves."] * (baseline in systems)
     notes += [tables.BY_CHANCE] * any(cell.is_clear for row in rows for cell in row)
     notes += [*tables.sameness([result for result in every if result.scoring.system not in systems]), *_cautions(grid)]

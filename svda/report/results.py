@@ -130,9 +130,9 @@ def _measure_list(comparison: Comparison, listed: TrialList, options: ReportOpti
             result.baseline = base
     # The whole list at the configured settings comes first.
     parts, scorings = [condition for condition, _, _ in conditions], list(listed.scores)
-    return sorted(
-        results, key=lambda r: (r.scoring.setting != "configured", parts.index(r.condition), scorings.index(r.scoring))
-    )
+    durations = list(dict.fromkeys(scoring.duration for scoring in scorings))
+    results.sort(key=lambda result: (durations.index(result.scoring.duration), scorings.index(result.scoring)))
+    return sorted(results, key=lambda result: (result.scoring.setting != "configured", parts.index(result.condition)))
 
 
 def _read_all(listed: TrialList, baseline: str) -> Iterator[tuple[Scoring, np.ndarray, str]]:

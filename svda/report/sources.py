@@ -9,31 +9,40 @@ import numpy as np
 
 from svda.errors import InputError
 from svda.experiment.layout import Experiment, unfused
-from svda.io import text
+from svda.io import dependencies, text
 from svda.io.kaldi import tables
 from svda.io.kaldi.datadir import trial_lists
 from svda.io.kaldi.features import count_speech
 from svda.io.lineage import Lineage, read_notes
-from svda.io.trials.lists import Trials, read_trials, require_both_kinds
+from svda.io.trials.lists import Trials, read_copy, read_trials, require_both_kinds
+from svda.io.trials.seconds import read_seconds
+from svda.io.trials.sides import named_like
 from svda.options import spell
 from svda.report import flaws
 from svda.report.comparison import Comparison, Scoring, TrialList, find_people
 from svda.report.flaws import Flaws
 
 
-def from_experiment(exp: Experiment, systems: Sequence[str], durations: Sequence[str]) -> Comparison:
+def from_experiment(
+    exp: Experiment, systems: Sequence[str], durations: Sequence[str], warnings: Sequence[str] = ()
+) -> Comparison:
     lists = []
     for path in trial_lists(exp.data("test")):
-        if len((trials := read_trials(str(path))).values):
+        if len((trials := read_copy(path)).values):
             lists.append(_trial_list(exp, path.name, trials, dict(_scorings(exp, path.name, systems, durations))))
     baseline = next((system for system in systems if unfused(system) == "lda"), systems[0])
-    return Comparison(corpus_name(exp), baseline, lists, exp.root, "all" in exp.settings.run.projection)
+    part = exp.parts()[0]
+    adaptation = read_notes(str(part.plda(unfused(baseline)))).get("adaptation", "adapted to the set in adapt/")
+    notes = [f"The PLDA was {adaptation.rstrip('.')}."] * part.adapts() + list(warnings)
+    return Comparison(corpus_name(exp), baseline, lists, exp.root, "all" in exp.settings.run.projection, notes)
 
 
 def from_files(trials_name: str, scores: Sequence[str], utt2spk: str, folder: Path) -> Comparison:
     trials = read_trials(trials_name)
     count = len(require_both_kinds(trials.values, trials_name))
     speakers = text.read_map(utt2spk) if utt2spk else {}
+    aliases = zip(trials.test_keys, named_like(trials.test_keys, speakers))
+    speakers |= {key: speakers[alias] for key, alias in aliases if alias in speakers}
     if utt2spk and speakers.keys().isdisjoint([*trials.model_keys, *trials.test_keys]):
         raise InputError(f"{utt2spk} has none of the ids in {trials_name}. Check that they are of the same set.")
     # A model is often an utterance too.
@@ -41,7 +50,9 @@ def from_files(trials_name: str, scores: Sequence[str], utt2spk: str, folder: Pa
     named = {Scoring(name): Path(path) for name, path in zip(_system_names(scores), scores)}
     none_short = np.zeros(len(trials.test_keys), bool)
     name = Path(trials_name).name
-    listed = TrialList(name, trials, people, np.full(count, ""), Flaws.none(count), named, lambda _: none_short)
+    listed = TrialList(
+        name, trials, people, np.full(count, ""), Flaws.none(count), named, lambda _: none_short, speakers
+    )
     return Comparison(name, next(iter(named)).system, [listed], folder)
 
 
@@ -55,14 +66,17 @@ def labels(exp: Experiment, name: str, table: str) -> dict[str, str]:
     return text.read_map(exp.data(name, table))
 
 
-def test_speech(exp: Experiment) -> dict[str, float]:
-    """Return the seconds of speech in each test."""
+def seconds_of_speech(exp: Experiment, name: str) -> dict[str, float]:
+    """Return those of each utterance in a set. Ready-made embeddings have them only in a complete utt2dur."""
+    if exp.has(owner := exp.owner(name), "embeddings.scp"):
+        listed = read_seconds(str(path)) if dependencies.exists(path := exp.source() / owner / "utt2dur") else {}
+        return listed if listed.keys() >= labels(exp, name, "utt2spk").keys() else {}
     if exp.settings.run.embedder != "ivector":
-        entries = tables.index(f"scp:{exp.seconds('test')}")
+        entries = tables.index(f"scp:{exp.seconds(name)}")
         return {key: float(row[0]) for key, row in zip(entries, tables.load_all(entries.values(), ndim=1))}
     lineage = Lineage()
-    tables.index(f"scp:{exp.feats('test')}", lineage)
-    entries = tables.index(f"scp:{exp.vad('test')}")
+    tables.index(f"scp:{exp.feats(name)}", lineage)
+    entries = tables.index(f"scp:{exp.vad(name)}")
     shift = lineage.facts.get("frame_shift", 10) / 1000
     return {key: frames * shift for key, frames in zip(entries, count_speech(list(entries.values())))}
 
@@ -70,7 +84,7 @@ def test_speech(exp: Experiment) -> dict[str, float]:
 def _trial_list(exp: Experiment, name: str, trials: Trials, scores: dict[Scoring, Path]) -> TrialList:
     gender_of = labels(exp, "enroll", "spk2gender")
     genders = np.array([gender_of.get(key, "") for key in trials.model_keys])[trials.models]
-    speech = test_speech(exp.parts()[0]) if any(scoring.duration != "full" for scoring in scores) else {}
+    speech = seconds_of_speech(exp.parts()[0], "test") if any(scoring.duration != "full" for scoring in scores) else {}
     seconds = np.array([speech.get(key, 0) for key in trials.test_keys])
 
     def is_short(duration: str) -> np.ndarray:
@@ -79,29 +93,56 @@ def _trial_list(exp: Experiment, name: str, trials: Trials, scores: dict[Scoring
     sessions = [pair for side in ("enroll", "test") for pair in labels(exp, side, "utt2session").items()]
     enrolled, speakers = (labels(exp, side, "utt2spk").items() for side in ("enroll", "test"))
     people = find_people(trials, enrolled, speakers, sessions)
-    return TrialList(name, trials, people, genders, flaws.of_trials(exp, trials), scores, is_short)
+    return TrialList(name, trials, people, genders, flaws.of_trials(exp, trials), scores, is_short, dict(speakers))
 
 
 def _scorings(
     exp: Experiment, trials: str, systems: Sequence[str], durations: Sequence[str]
 ) -> Iterator[tuple[Scoring, Path]]:
     run = exp.settings.run
+    for system in systems:
+        notes = {} if run.fuse else read_notes(str(exp.transform(system)))
+        dim, cost = (spell(notes.get(name, "")) for name in ("dim", "cost"))
+        method = " + ".join(dict.fromkeys(_method(part, unfused(system), trials) for part in exp.parts()))
+        own = Scoring(system, "full", "configured", dim, cost, method, run.calibrate)
+        contrasts = {} if run.fuse else _contrasts(exp, system, trials)
+        for name, path in contrasts.items():
+            steps = _method(exp, system, trials, name)
+            yield own._replace(setting=name, scoring=steps, calibrated=False, is_contrast=True), path
+        # The seconds of speech reorder the scores, so their calibration is a step that shows in the error rates.
+        if run.calibrate and not run.fuse and "by_seconds" in read_notes(str(exp.calibration(system))):
+            yield (
+                own._replace(setting="uncalibrated", calibrated=False, is_contrast=True),
+                exp.raw_scores(system, trials),
+            )
+            own = own._replace(scoring=f"{method} calibrated")
+        variants = text.lines(exp.sweep(system) / "variants.tsv") if exp.sweeps() else ()
+        rows = list(csv.DictReader((line for _, line in variants), delimiter="\t"))
+        for duration in ("full", *durations):
+            yield own._replace(duration=duration), exp.scores(system, trials, duration)
+            for row in rows:
+                scoring = Scoring(system, duration, row["setting"], row["dim"], row["cost"], method)
+                yield scoring, exp.sweep(system) / row["folder"] / f"{trials}.{duration}"
 
-    def method(system: str) -> str:
-        kinds = (part.settings.values(f"{unfused(system)}/score") for part in exp.parts())
-        names = (" ".join({k.get("scoring", "plda"): 0, k.get("score_norm", "none"): 0}) for k in kinds)
-        return " + ".join(dict.fromkeys(name.removesuffix(" none") for name in names))
 
-    for duration in ("full", *durations):
-        for system in systems:
-            notes = {} if run.fuse else read_notes(str(exp.transform(system)))
-            dim, cost = (spell(notes.get(name, "")) for name in ("dim", "cost"))
-            scoring = Scoring(system, duration, "configured", dim, cost, method(system), run.calibrate)
-            yield scoring, exp.scores(system, trials, duration)
-    for system in systems if exp.sweeps() else ():
-        for row in csv.DictReader((line for _, line in text.lines(exp.sweep(system) / "variants.tsv")), delimiter="\t"):
-            scoring = Scoring(system, "full", row["setting"], row["dim"], row["cost"], method(system))
-            yield scoring, exp.sweep(system) / row["folder"] / f"{trials}.full"
+def _contrasts(exp: Experiment, system: str, trials: str) -> dict[str, Path]:
+    """The scores of a system with one step left out or put in, as `score --contrasts` names them."""
+    paths = {
+        name: exp.root / system / "contrasts" / f"{trials}.full" / name for name in ("raw", "as-norm", "unadapted")
+    }
+    return {name: path for name, path in paths.items() if dependencies.exists(path)}
+
+
+def _method(exp: Experiment, system: str, trials: str, contrast: str = "") -> str:
+    """Name the scorer and its further steps, as in "plda as-norm adapted"."""
+    options, contrasts = exp.settings.values(f"{system}/score"), _contrasts(exp, system, trials)
+    scorer, norm = options.get("scoring", "plda"), options.get("score_norm", "none")
+    if contrast in ("raw", "as-norm"):
+        norm = contrast
+    elif norm == "auto":
+        norm = "as-norm" if "raw" in contrasts else "none"
+    is_adapted = scorer == "plda" and exp.adapts() and contrast != "unadapted"
+    return " ".join([scorer, *[norm] * (norm not in ("none", "raw")), *["adapted"] * is_adapted])
 
 
 def _system_names(scores: Sequence[str]) -> list[str]:

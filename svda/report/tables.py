@@ -36,6 +36,12 @@ class Table(NamedTuple):
     words: int = 1  # columns of words, before those of figures
 
 
+def plain(title: str, heads: Sequence[str], rows: Sequence[Sequence[object]], notes: Sequence[str] = ()) -> Table:
+    """A table without intervals. Columns with nothing in them are left out."""
+    columns = {head: [Cell(str(cell)) for cell in cells] for head, *cells in zip(heads, *rows) if set(cells) != {""}}
+    return Table(title, list(columns), rows_of(columns), list(notes))
+
+
 def headline(comparison: Comparison) -> str:
     return SYNTHETIC if comparison.is_synthetic else f"Results on {comparison.corpus}"
 

@@ -189,9 +189,10 @@ def is_other_than_calibration(name: str) -> bool:
         return stream.read(2) not in (b"", b" [")
 
 
-def write_calibration(name: str, calibration: np.ndarray) -> None:
+def write_calibration(name: str, calibration: np.ndarray, **notes: object) -> None:
     with files.create(name) as stream:
         Writer(stream, binary=False).array(calibration)
+        Lineage().write(name, stream, **notes)
 
 
 def read_back_end(plda_name: str, transform_name: str, size: int, lineage: Lineage) -> tuple[Plda, np.ndarray | None]:

@@ -184,10 +184,10 @@ def read_each(names: Sequence[str], trials: Trials) -> np.ndarray:
     return np.column_stack([read_scores(name, trials) for name in names])
 
 
-def read_systems(first: Listing, others: Sequence[str]) -> np.ndarray:
-    """Return (N, K) scores of several systems, for the pairs of the first and in its order."""
+def read_systems(first: Listing, others: Sequence[str]) -> tuple[Trials, np.ndarray]:
+    """Return the pairs of the first system, and the (N, K) scores that all give them."""
     pairs = _read(first)
-    return np.column_stack([pairs.values, *(read_scores(name, pairs) for name in others)])
+    return pairs, np.column_stack([pairs.values, *(read_scores(name, pairs) for name in others)])
 
 
 def read_labelled_scores(name: str) -> tuple[np.ndarray, np.ndarray]:
