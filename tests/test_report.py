@@ -1,17 +1,22 @@
 """`compare`, and the tables and plots that it shares with the recipe's report."""
 
+import csv
 import os
 import re
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import refused, results, tool, write
+from support import planted, recipe, refused, results, tool, write, write_conf
 
 from svda.io.trials.lists import read_trials
 from svda.maths.metrics import eer, roc
-from svda.report import plots
-from svda.report.comparison import find_people
+from svda.report import formats, plots, sources
+from svda.report.comparison import ReportOptions, Scoring, find_people
+from svda.report.results import measure
+from svda.report.writing import summary
 
 
 def write_systems(speakers=30, takes=6, **separations):
@@ -163,6 +168,8 @@ def test_rows_by_the_columns_of_a_key(capsys):
 def test_columns_go_by_number_without_a_header_and_a_wrong_one_is_refused(capsys):
     write_systems(speakers=8, takes=3, only=2)
     write_key("", lambda a, b: ("early" if b < 4 else "late",))
+    tool("compare", "key", "only")
+    assert "--by gives rows for these columns of the list: 4." in capsys.readouterr().out
     tool("compare", "--by=4", "key", "only")
     assert re.findall(r"^4=(\w+) +(\d+) ", capsys.readouterr().out, re.MULTILINE) == [("early", "12"), ("late", "12")]
     with refused("no trial list has a condition column 'room'. Choose from '4'"):
@@ -214,3 +221,88 @@ def test_a_repeated_trial_counts_once(capsys):
     tool("compare", "more/trials", "only")
     note = "The list has 40 repeated trials. Each pair counts once.\n"
     assert note in (said := capsys.readouterr().out) and said.replace(note, "") == once
+
+
+def test_the_worst_trials_and_speakers_are_listed():
+    write_systems(speakers=12, takes=4, only=3)
+    odd = {"s3-0 s3-1": -50, "s4-0 s9-1": 60}
+    lines = [line.rsplit(" ", 1) for line in Path("only").read_text().splitlines()]
+    lines = [(pair, odd.get(pair, float(score) - 5 * (pair.count("s7-") == 2))) for pair, score in lines]
+    write("only", "".join(f"{pair} {score}\n" for pair, score in lines))
+    for labels, name in ((["--utt2spk=utt2spk"], "7"), ([], "the speaker of s7-")):
+        tool("compare", *labels, "--out=out", "--replicates=0", "trials", "only")
+        page = re.sub("(<[^>]*>|\n)+", "|", Path("out/report.html").read_text())
+        assert "the lowest targets|Model|Test|Score|s3-0|s3-1|-50.00|" in page
+        assert "the highest nontargets|Model|Test|Score|s4-0|s9-1|60.00|" in page
+        assert re.search(rf"Speaker\|Misses\|False alarms\|{name}\d?\|6 of 6\|", page)
+
+
+def report_on(scorings):
+    """Return the summary of files named like their scorings' keys, and results.tsv's rows."""
+    found, options = sources.from_files("trials", list(scorings), "utt2spk", Path("out")), ReportOptions(replicates=100)
+    listed = replace(found.lists[0], scores={scoring: Path(name) for name, scoring in scorings.items()})
+    found = replace(found, baseline="lda", lists=[listed])
+    measured = measure(found, options)
+    rows = csv.DictReader(formats.as_tsv(found, measured, options).splitlines(), delimiter="\t")
+    return summary(found, measured, options), list(rows)
+
+
+def test_the_papers_table_has_conditions_down_and_methods_across():
+    scorings = {
+        f"{system}-{setting}-{cut}": Scoring(system, cut, setting, dim)
+        for setting, dim in (("configured", "30"), ("two-thirds", "20"))
+        for cut in ("full", "3")
+        for system in ("svda", "lda")
+    }
+    write_systems(speakers=12, takes=4, **{name: 1.5 + row / 5 for row, name in enumerate(scorings)})
+    for cut in ("full", "3"):
+        shutil.copy(f"lda-configured-{cut}", f"svda-configured-{cut}")
+    said, rows = report_on(scorings)
+    eers = {(r["system"], r["duration"]): float(r["eer"]) for r in rows if r["setting"] == "two-thirds"}
+    above, table = said.split("two thirds of the dimensions")
+    assert above.count("svda") == above.count("Equal to lda by construction, and so not listed: svda.") > 0
+    assert table.splitlines()[1].split() == ["Condition", "lda", "svda"]
+    for label, cut in (("trials", "full"), ("tests cut to 3 s", "3")):
+        found = re.search(rf"\n{label} +(\S+) / \S+ +(\S+) / \S+\n  EER gain, % +(\S+) \[.*\n  minDCF gain", table)
+        lda, svda = eers["lda", cut], eers["svda", cut]
+        assert list(map(float, found.groups())) == pytest.approx([lda, svda, 100 * (1 - svda / lda)], abs=0.51)
+
+
+def test_contrasts_join_one_systems_table_and_are_conditions_of_several():
+    write_systems(speakers=12, takes=4, a=3, b=1, c=2.5, d=2)
+    lda, svda = (Scoring(system, scoring="plda", adapted=True) for system in ("lda", "svda"))
+    scorings = {"a": lda, "b": lda._replace(setting="unadapted", adapted=False, is_contrast=True)}
+    said, (own, other) = report_on(scorings)
+    assert "Clearly higher EER than 'plda adapted': 'plda'." in said and "Condition" not in said
+    assert float(other["eer_diff"]) == pytest.approx(float(other["eer"]) - float(own["eer"]), abs=2e-4)
+    scorings |= {"c": svda, "d": svda._replace(setting="unadapted", adapted=False, is_contrast=True)}
+    said, rows = report_on(scorings)
+    assert [row["baseline"] for row in rows] == ["lda", "lda", "lda", "svda"]
+    assert re.search(r"\ntrials .*\n  EER gain, % +-.*\nunadapted .*\n  EER gain, % +\+", said, re.DOTALL)
+
+
+def test_the_recipe_reads_conditions_sides_and_seconds_and_notices_wrong_labels():
+    random, data = np.random.default_rng(0), planted([8] * 60, 16)
+    keys = np.array([f"call{row}_{'AB'[row % 2]}" for row in range(480)])
+    labels = np.where((random.random(480) < 0.2) & (data.speakers < 45), random.integers(45, size=480), data.speakers)
+    for name, rows in (("train", slice(360)), ("test", slice(360, 480))):
+        write(f"data/{name}/utt2spk", "".join(f"{key} s{label}\n" for key, label in zip(keys[rows], labels[rows])))
+        write(f"data/{name}/utt2dur", "".join(f"{key} {random.uniform(2, 20)}\n" for key in keys[rows]))
+        np.save(f"data/{name}/embeddings.npy", data.vectors[rows])
+    lines = [
+        f"{keys[a]}\tcall{b}\t{'ab'[b % 2]}\t{labels[a] == labels[b]}\t{'mf'[labels[a] % 2]}\t{('pstn', 'voip')[b % 3 == 0]}\n"
+        for a in range(360, 480)
+        for b in range(360, a)
+    ]
+    write("data/test/trials.tsv", "modelid\tsegmentid\tside\ttargettype\tgender\tsource\n" + "".join(lines))
+    conf = write_conf("mine", results="--by=source --p-target=0.01,0.005 --replicates=50")
+    said = recipe("--data=data", "--conf", conf, "--projection=lda", "--calibrate").stdout
+    for content in (said, Path("exp/results.tex").read_text().replace("\\", "")):
+        assert all(re.search(f"^{row} ", content, re.MULTILINE) for row in ("male", "female", "source=voip"))
+        assert "C_primary" in content and re.search(r"About [12]\d % of the training labels look wrong", content)
+    rows = results("exp")
+    assert (rows[0]["scoring"], rows[0]["calibrated"]) == ("plda", "true") and "uncalibrated" in [
+        r["setting"] for r in rows
+    ]
+    worst = [line.split("\t")[0] for line in Path("exp/stray-vectors.tsv").read_text().splitlines()[1:21]]
+    assert set(worst) <= set(keys[labels != data.speakers])

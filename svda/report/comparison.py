@@ -31,11 +31,16 @@ class Scoring(NamedTuple):
     cost: str = ""
     scoring: str = ""
     calibrated: bool = False
+    adapted: bool = False
     is_contrast: bool = False  # the system with one step left out or put in, to show what that step does
 
     @property
     def name(self) -> str:
         return f"{self.system} at cost {self.cost}" if self.setting == "sweep" and self.cost else self.system
+
+    @property
+    def steps(self) -> str:
+        return self.scoring + " adapted" * self.adapted + " calibrated" * self.calibrated
 
     @property
     def group(self) -> tuple[str, str, str]:

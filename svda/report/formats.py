@@ -21,7 +21,7 @@ COLUMNS = (
     *("min_dcf_diff", "min_dcf_diff_low", "min_dcf_diff_high", "calibrated"),
     *("cllr", "min_cllr", "act_dcf_01", "min_dcf_01", "act_dcf"),
     *("targets", "nontargets", "speakers", "neutral_trials", "short_tests"),
-    *("min_dcf_low", "min_dcf_high", "scoring", "baseline", "caveat", "subset", "same_as"),
+    *("min_dcf_low", "min_dcf_high", "scoring", "baseline", "caveat", "subset", "same_as", "adapted"),
 )
 
 _LATEX = {

@@ -36,8 +36,8 @@ def check_labels(vectors: str, utt2spk: str) -> tuple[Table, list[str]]:
     share, error = found.wrong_share()
     notes = [
         f"{len(cells)} of {len(keys)} vectors{f', of one speaker in {step},' * (step > 1)} lie nearer to another "
-        f"speaker, and {FILE} lists them. Weak vectors do so too; about {100 * share:.0f} % are as far from their own "
-        "speaker as a wrong label would leave them."
+        f"speaker, and {FILE} lists them. Weak vectors do so too. By how far they lie from their own speaker, "
+        f"about {100 * share:.0f} % of the labels are wrong."
     ]
     warning = f"About {100 * share:.0f} % of the training labels look wrong. {FILE} lists the vectors, worst first."
     heads = ["Utterance", "Speaker", "Nearest speaker", "Cosine with its own", "Cosine with the nearest"]

@@ -31,7 +31,7 @@ def worst(comparison: Comparison, results: Sequence[Result]) -> Iterator[Table]:
 def _trials(title: str, listed: TrialList, scores: np.ndarray, rows: np.ndarray, threshold: float) -> Table:
     trials, furthest = listed.trials, rows[np.argsort(-np.abs(scores[rows] - threshold), kind="stable")[:SHOWN]]
     cells = [
-        [trials.model_keys[trials.models[row]], trials.test_keys[trials.tests[row]], f"{scores[row]:.4g}"]
+        [trials.model_keys[trials.models[row]], trials.test_keys[trials.tests[row]], f"{scores[row]:#.4g}"]
         for row in furthest
     ]
     return plain(title, ["Model", "Test", "Score"], cells)
@@ -59,4 +59,5 @@ def _name(listed: TrialList, person: int) -> str:
     trials, (as_model, as_test) = listed.trials, (listed.people == person).T
     keys = [trials.model_keys[n] for n in trials.models[as_model][:1]]
     keys += [trials.test_keys[n] for n in trials.tests[as_test][:1]]
-    return next((listed.speakers[key] for key in keys[::-1] if listed.speakers.get(key, key) != key), keys[0])
+    named = (listed.speakers[key] for key in keys[::-1] if listed.speakers.get(key, key) != key)
+    return next(named, "the speaker of " * (keys[0] in trials.test_keys) + keys[0])

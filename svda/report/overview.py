@@ -11,6 +11,7 @@ from svda.maths.bootstrap import FEWEST
 from svda.maths.metrics import Costs
 from svda.report import tables
 from svda.report.comparison import Comparison
+from svda.report.conditions import columns_of, is_gender
 from svda.report.results import Estimate, Result, paper_scale
 from svda.report.tables import FLATTERED, Cell, Table
 
@@ -18,11 +19,13 @@ Grid = dict[str, dict[str, Result]]  # by condition, and then by system
 
 
 def of_lists(comparison: Comparison, results: Sequence[Result], costs: Costs) -> Iterator[list[Table]]:
-    for group in tables.groups(results):
-        if group[0].is_main:
-            yield [tables.ranked(comparison, group, costs)] + [tables.as_ratios(group, costs)] * group[
-                0
-            ].scoring.calibrated
+    """Yield each list's ranked table, and any on its likelihood ratios."""
+    is_divided = any(result.condition.subset for result in results)
+    for listed, group in zip(comparison.lists, (group for group in tables.groups(results) if group[0].is_main)):
+        table = tables.ranked(comparison, group, costs)
+        if not is_divided and (columns := [name for name in columns_of(listed) if not is_gender(name)]):
+            table.notes.append(f"--by gives rows for these columns of the list: {', '.join(columns)}.")
+        yield [table] + [tables.as_ratios(group, costs)] * any(result.scoring.calibrated for result in group)
 
 
 def of_conditions(comparison: Comparison, results: Sequence[Result], costs: Costs) -> Iterator[Table]:
@@ -128,5 +131,6 @@ def _cautions(grid: Grid) -> Iterator[str]:
         yield f"{FLATTERED} From flawed trials, as the note on their list says."
     if any(result.condition.speakers < FEWEST for result in firsts.values()):
         yield f"A row has no intervals if fewer than {FEWEST} of its speakers have target trials."
-    if short := [f"{result.short_tests} ({label})" for label, result in firsts.items() if result.short_tests]:
-        yield f"Tests that are shorter than the cut were kept whole: {'; '.join(short)}."
+    whole = {(r.condition.trials, r.scoring.duration): r.short_tests for r in firsts.values() if not r.condition.part}
+    if short := [f"{count} in {trials} at {cut} s" for (trials, cut), count in whole.items() if count]:
+        yield f"Tests that are shorter than the cut were kept whole: {', '.join(short)}."

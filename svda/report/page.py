@@ -19,7 +19,7 @@ body { color: #222; background: #fff; overflow-wrap: break-word }
 h1 { font-size: 1.5em; line-height: 1.25 } h2 { font-size: 1.2em; margin-top: 2em; border-bottom: 1px solid #ccc }
 summary { cursor: pointer; margin: .4em 0 } .table { overflow-x: auto }
 table { border-collapse: collapse; margin: .6em 0; font-variant-numeric: tabular-nums }
-caption { text-align: left; font-weight: 600 } .note { margin: .2em 0 }
+caption { text-align: left; font-weight: 600 } .table + .table { margin-top: 1em } .note { margin: .2em 0 }
 th, td { padding: .25em .7em; text-align: right; border-bottom: 1px solid #e4e4e4; vertical-align: top }
 th { border-bottom-color: #888; vertical-align: bottom } .word { text-align: left } td.word { overflow-wrap: anywhere }
 small, figcaption, .legend { color: #555; font-size: .85em }

@@ -143,7 +143,9 @@ def _duration(results: Sequence[Result], lines: Styles) -> "Figure":
         (drawn[system],) = axes.plot(
             order, [rates.get(cut, np.nan) for cut in order], marker="o", markersize=2.5, **lines[system]
         )
-    axes.set(xlabel="Speech in the test (s)", ylabel="EER (%)", ylim=(0, None))
+    axes.set(
+        xlabel="Speech in the test (s)", ylabel="EER (%)", ylim=(0, 1.1 * max(result.eer for result in results) or 1)
+    )
     axes.grid(color="0.92")
     add_legend(figure, drawn)
     return figure

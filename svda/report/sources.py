@@ -104,45 +104,37 @@ def _scorings(
         notes = {} if run.fuse else read_notes(str(exp.transform(system)))
         dim, cost = (spell(notes.get(name, "")) for name in ("dim", "cost"))
         method = " + ".join(dict.fromkeys(_method(part, unfused(system), trials) for part in exp.parts()))
-        own = Scoring(system, "full", "configured", dim, cost, method, run.calibrate)
-        contrasts = {} if run.fuse else _contrasts(exp, system, trials)
-        for name, path in contrasts.items():
-            steps = _method(exp, system, trials, name)
-            yield own._replace(setting=name, scoring=steps, calibrated=False, is_contrast=True), path
-        # The seconds of speech reorder the scores, so their calibration is a step that shows in the error rates.
-        if run.calibrate and not run.fuse and "by_seconds" in read_notes(str(exp.calibration(system))):
-            yield (
-                own._replace(setting="uncalibrated", calibrated=False, is_contrast=True),
-                exp.raw_scores(system, trials),
-            )
-            own = own._replace(scoring=f"{method} calibrated")
-        variants = text.lines(exp.sweep(system) / "variants.tsv") if exp.sweeps() else ()
+        is_adapted = exp.parts()[0].adapts() and "plda" in method.split()
+        plain = Scoring(system, "full", "configured", dim, cost, method, adapted=is_adapted)
+        for name, path in _contrasts(exp, system, trials).items():
+            other = plain._replace(scoring=_method(exp, system, trials, name), setting=name, is_contrast=True)
+            yield other._replace(adapted=is_adapted and name != "unadapted"), path
+        variants = text.lines(exp.sweep(system) / "variants.tsv") if exp.sweeps() and dim else ()
         rows = list(csv.DictReader((line for _, line in variants), delimiter="\t"))
         for duration in ("full", *durations):
-            yield own._replace(duration=duration), exp.scores(system, trials, duration)
+            yield plain._replace(duration=duration, calibrated=run.calibrate), exp.scores(system, trials, duration)
             for row in rows:
-                scoring = Scoring(system, duration, row["setting"], row["dim"], row["cost"], method)
-                yield scoring, exp.sweep(system) / row["folder"] / f"{trials}.{duration}"
+                variant = plain._replace(duration=duration, setting=row["setting"], dim=row["dim"], cost=row["cost"])
+                yield variant, exp.sweep(system) / row["folder"] / f"{trials}.{duration}"
 
 
 def _contrasts(exp: Experiment, system: str, trials: str) -> dict[str, Path]:
-    """The scores of a system with one step left out or put in, as `score --contrasts` names them."""
-    paths = {
-        name: exp.root / system / "contrasts" / f"{trials}.full" / name for name in ("raw", "as-norm", "unadapted")
-    }
-    return {name: path for name, path in paths.items() if dependencies.exists(path)}
+    """Return the scores of a system with one step left out or put in, most of which `score --contrasts` writes."""
+    folder, run = exp.root / system / "contrasts" / f"{trials}.full", exp.settings.run
+    paths = {name: folder / name for name in ("raw", "as-norm", "unadapted") if dependencies.exists(folder / name)}
+    # Calibration shows in the error rates only if it goes by the seconds of speech.
+    if run.calibrate and not run.fuse and "by_seconds" in read_notes(str(exp.calibration(system))):
+        paths["uncalibrated"] = exp.raw_scores(system, trials)
+    return paths
 
 
 def _method(exp: Experiment, system: str, trials: str, contrast: str = "") -> str:
-    """Name the scorer and its further steps, as in "plda as-norm adapted"."""
-    options, contrasts = exp.settings.values(f"{system}/score"), _contrasts(exp, system, trials)
-    scorer, norm = options.get("scoring", "plda"), options.get("score_norm", "none")
-    if contrast in ("raw", "as-norm"):
-        norm = contrast
-    elif norm == "auto":
-        norm = "as-norm" if "raw" in contrasts else "none"
-    is_adapted = scorer == "plda" and exp.adapts() and contrast != "unadapted"
-    return " ".join([scorer, *[norm] * (norm not in ("none", "raw")), *["adapted"] * is_adapted])
+    """Name the scorer and any normalisation, as in "plda as-norm"."""
+    options = exp.settings.values(f"{system}/score")
+    norm = {"raw": "none", "as-norm": "as-norm"}.get(contrast, options.get("score_norm", "none"))
+    if norm == "auto":
+        norm = "as-norm" if "raw" in _contrasts(exp, system, trials) else "none"
+    return f"{options.get('scoring', 'plda')} {norm}".removesuffix(" none")
 
 
 def _system_names(scores: Sequence[str]) -> list[str]:

@@ -10,7 +10,7 @@ from svda.maths.metrics import NEGATE_DISTANCES, WORSE_THAN_CHANCE, Costs
 from svda.options import spell
 from svda.report import flaws
 from svda.report.comparison import Comparison, Scoring
-from svda.report.conditions import Condition, columns_of, is_gender
+from svda.report.conditions import Condition
 from svda.report.results import Estimate, Result, paper_scale
 
 SYNTHETIC = "SYNTHETIC voices: these results show that the recipe works, and say nothing about real speech."
@@ -71,7 +71,7 @@ def ranked(comparison: Comparison, group: Sequence[Result], costs: Costs) -> Tab
     shown = sorted((r for r in group if not r.same_as), key=lambda r: (r.scoring.is_contrast, r.eer, r.values[-1]))
     words = {
         "System": [Cell(result.scoring.system) for result in shown],
-        "Scoring": [Cell(result.scoring.scoring) for result in shown],
+        "Scoring": [Cell(result.scoring.steps) for result in shown],
         "Dim": [Cell(result.scoring.dim) for result in shown],
         "Cost": [Cell(result.scoring.cost if result.scoring.setting == "sweep" else "") for result in shown],
     }
@@ -171,7 +171,7 @@ def _verdict(compared: Sequence[Result], costs: Costs) -> Iterator[str]:
     if not compared or not compared[0].differences[0].interval or not (base := compared[0].baseline):
         return
     are_contrasts = compared[0].scoring.is_contrast
-    baseline, *names = (r.scoring.scoring if are_contrasts else r.scoring.name for r in (base, *compared))
+    baseline, *names = (f"'{r.scoring.steps}'" if are_contrasts else r.scoring.name for r in (base, *compared))
     if not any(result.differences[place].is_clear for result in compared for place in (0, -1)):
         yield f"No {'scoring' if are_contrasts else 'system'} is distinguishable from {baseline}."
         return
@@ -211,6 +211,4 @@ def _about_list(comparison: Comparison, group: Sequence[Result]) -> Iterator[str
         yield f"The list has {listed.trials.repeats} repeated trials. Each pair counts once."
     if group[0].condition.speakers < FEWEST:
         yield f"There are no intervals, as fewer than {FEWEST} speakers have target trials."
-    if columns := [column for column in columns_of(listed) if not is_gender(column)]:
-        yield f"Columns that --by can divide this list by: {', '.join(columns)}."
     yield from comparison.notes if listed is comparison.lists[0] else ()

@@ -118,7 +118,7 @@ def find_places(header: Sequence[str], rows: Rows, value: int | None) -> Places 
     is_label = value == 3 and all(row[2] in ("0", "1", "target", "nontarget") for row in rows)
     if others and side is None and not (header or value == 2 or is_label):
         return None
-    return Places(enrol, test, side, value, {header[c] if header else str(c + 1): c for c in others})
+    return Places(enrol, test, side, value, {header[c] if header else str(c + 1): c for c in others if c != side})
 
 
 def _cells(line: str, mark: str) -> list[str]:
