@@ -35,10 +35,10 @@ def made_by(commit, commands):
     need(not archive.returncode, "this copy lacks the git history")
     (folder := Path("release").absolute()).mkdir()
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    write_conf(folder / "conf/tiny", **SIZES)
-    write_conf(folder / "conf/two", run="--fuse=a,b --parts-at-once=2 --projection=none")
-    write_conf(folder / "conf/two/a", mfcc="--num-ceps=12")
-    write_conf(folder / "conf/two/b", mfcc="--num-ceps=14")
+    write_conf(folder / "tiny", **SIZES)
+    write_conf(folder / "two", run="--fuse=a,b --parts-at-once=2 --projection=none")
+    write_conf(folder / "two/a", mfcc="--num-ceps=12")
+    write_conf(folder / "two/b", mfcc="--num-ceps=14")
     run(["bash", "-c", commands], cwd=folder, env=OWN_CODE | {"ORT_DISABLE_TELEMETRY": "1"})
     return folder
 
@@ -51,8 +51,8 @@ def trained(exp):
 @pytest.mark.parametrize("commit", RELEASES.values())
 def test_an_older_experiment_keeps_its_models_and_packs(commit):
     """One test, so that the old release runs once."""
-    fused = "./run.sh --conf tiny --conf two --data exp/corpus --exp fused"
-    release = made_by(commit, f"./run.sh --conf tiny --durations 1 && {fused} && . ./path.sh && svda pack exp model")
+    fused = "./run.sh --conf ./tiny --conf ./two --data exp/corpus --exp fused"
+    release = made_by(commit, f"./run.sh --conf ./tiny --durations 1 && {fused} && . ./path.sh && svda pack exp model")
     exp = Path(shutil.copytree(release / "exp", "exp")).absolute()
     tool("pack", exp, "model")
     old, new = (json.loads((folder / "model.json").read_text()) for folder in (release / "model", Path("model")))
