@@ -9,8 +9,9 @@ set -euo pipefail
 export exp
 export -f refresh
 
-for step in "$SVDA_ROOT"/steps/[0-9][0-9]_*.sh; do
+for step in "$SVDA_ROOT"/steps/[0-9]*.sh; do
   name=$(basename "$step" .sh)
+  [[ $name == [0-9][0-9]* ]] || { echo "run.sh: error: $step needs two digits, as in 09_mine.sh." >&2 && exit 1; }
   number=$((10#${name:0:2}))
   [ "$number" -le "$stop_stage" ] || break
 
@@ -20,10 +21,10 @@ for step in "$SVDA_ROOT"/steps/[0-9][0-9]_*.sh; do
     mode=force
   else
     mode=check # the later stages need this one's files, so refresh stops the run if they are stale
-    grep -qw refresh "$step" || continue
+    grep -q '^[^#]*refresh ' "$step" || continue
   fi
 
-  [ "$mode" = check ] || echo "== ${inner:+[$inner] }Stage $number: ${name:3}" >&2
+  [ "$mode" = check ] || echo "== ${inner:+[$inner] }Stage $number: ${name#*_}" >&2
   SVDA_STEP=$name SVDA_MODE=$mode bash "$step" || {
     status=$?
     [ "$mode" = check ] || echo "run.sh: stage $number stopped. Its log is $exp/log/$name.log" >&2

@@ -85,7 +85,8 @@ def convert(name: str, setting: Setting, kind: Any) -> Any:
         raise InputError(f"{setting.where}{flag(name)} needs a value. Write {flag(name)}=VALUE.")
     value = "true" if value is None else value
     if typing.get_origin(kind) is tuple:
-        items = [Setting(item, setting.where) for item in re.split(r"[,\s]+", value) if item]
+        between = r"\s*,\s*" if typing.get_args(kind)[0] is str else r"[,\s]+"  # a path may hold spaces
+        items = [Setting(item, setting.where) for item in re.split(between, value) if item]
         return tuple(dict.fromkeys(convert(name, item, typing.get_args(kind)[0]) for item in items))
     if isinstance(kind, types.UnionType):
         return None if value.lower() == "auto" else convert(name, setting, typing.get_args(kind)[0])

@@ -118,7 +118,7 @@ def test_data_that_moved_with_its_experiment_is_followed(data, finished):
 def test_a_refused_start_changes_nothing(exp):
     before = json.loads(recipe() and (exp / "settings.json").read_text())
     done = recipe("--stage=5", "--conf", write_conf("mine", **TINY | {"ubm": "--num-gauss=4"}), ok=False)
-    assert "stage 2 is missing or stale" in done.stderr
+    assert f"stage 2 of {exp} is missing or stale" in done.stderr
     assert json.loads((exp / "settings.json").read_text()) == before and (exp / "results.tsv").exists()
 
 

@@ -22,7 +22,7 @@ def scatters(data):
     return np.cov(data.speaker_means.T) + {} * np.diag(np.arange(data.dim)), data.within_scatter() + helper.FLOOR * np.eye(data.dim)
 PROJECTIONS = {{"mine": Projection(scatters)}}
 """
-OPTIONS = ("--data=data", "--conf=./mine", "--plugins=code/plugin.py", "--dim=4")
+OPTIONS = ("--data=data", "--conf=./mine", "--plugins=my code/plugin.py", "--dim=4")
 CACHING = {name: value for name, value in ENV.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
 
@@ -41,8 +41,8 @@ EDITS = {
     "vectors": extract,
     "plda": lambda n: write_conf("mine", plda=f"--within-shrinkage={n / 50} --between-shrinkage=0"),
     "lda": lambda n: write_conf("mine", lda=f"--shrinkage={n / 50}"),
-    "plugin": lambda n: write("code/plugin.py", PLUGIN.format(n)),
-    "helper": lambda n: write("code/helper.py", f"FLOOR = {n}\n"),
+    "plugin": lambda n: write("my code/plugin.py", PLUGIN.format(n)),
+    "helper": lambda n: write("my code/helper.py", f"FLOOR = {n}\n"),
     "model": lambda n: [path.write_bytes(path.read_bytes()[:-n]) for path in Path().glob("exp/*/transform.mat")][:0],
 }
 
@@ -98,7 +98,7 @@ def test_any_sequence_of_edits_kills_and_runs(seed):
 
 def test_a_module_that_a_plugin_imports_counts_once_python_has_cached_it():
     build("mine")
-    assert list(Path("code/__pycache__").glob("helper*"))
+    assert list(Path("my code/__pycache__").glob("helper*"))
     EDITS["helper"](50)
     build("lda")
     assert_as_from_scratch(["lda", "mine"])

@@ -23,6 +23,16 @@ def test_a_change_to_one_part_leaves_the_others_features(data):
     assert (written() != first).tolist() == [False, True, True]
 
 
+def test_a_start_that_one_part_refuses_changes_no_part(data):
+    write_conf("mine", **TINY, run="--fuse=a,b --projection=none")
+    write_conf("mine/a", mfcc="--num-ceps=10"), write_conf("mine/b", mfcc="--num-ceps=12")
+    recipe("--data", data, "--conf=./mine", "--stop-stage=2")
+    before = Path("exp/parts/a/ubm/final.ubm").stat().st_mtime_ns
+    write_conf("mine/b", mfcc="--num-ceps=13")
+    assert "exp/parts/b is missing or stale" in recipe("--stage=2", ok=False).stderr
+    assert Path("exp/parts/a/ubm/final.ubm").stat().st_mtime_ns == before
+
+
 def test_a_later_conf_folder_beats_an_earlier_ones_part():
     write_conf("mine", ubm="--num-gauss=7")
     found = resolve.from_command_line(["--conf=best", "--conf=./mine"])

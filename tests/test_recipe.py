@@ -72,7 +72,9 @@ def test_only_stale_work_is_redone_and_stale_results_are_never_listed(exp, finis
     assert (exp / "svda-ovr/transform.mat").exists() and not (exp / "results.tsv").exists()
 
     stale = rerun("--stage", 5, ok=False, svda="", tv="--ivector-dim=21 --num-iters=2")
-    assert "stage 3 is missing or stale" in stale.stderr and "as --num-iters was 3 and is now 2" in stale.stderr
+    assert (
+        f"stage 3 of {exp} is missing or stale" in stale.stderr and "as --num-iters was 3 and is now 2" in stale.stderr
+    )
     before = (exp / "ivectors/test.scp").read_bytes()
     assert stages_run(rerun(tv="--ivector-dim=21 --num-iters=2")) == [3, 4, 5, 6, 7, 8]
     assert (exp / "ivectors/test.scp").read_bytes() == before  # only the ark showed the change

@@ -83,6 +83,16 @@ def test_refresh_follows_a_script_and_all_that_its_arguments_name(exp, checkout)
     assert runs() == 0 and (exp / "results.tsv").exists()
 
 
+def test_an_input_that_changes_during_a_command_is_not_taken_as_read(exp, checkout):
+    write(
+        "slow", '#!/bin/sh\ncat "$1" >"$2"; echo ran >>tally; [ -e once ] || { echo new >"$1"; touch once; }\n'
+    ).chmod(0o755)
+    write("in", "old\n")
+    add_step('refresh ./slow in "$exp/out" & wait $!')
+    rerun(), rerun(), rerun()
+    assert ((exp / "out").read_text(), Path("tally").read_text()) == ("new\n", "ran\nran\n")
+
+
 def test_a_redirected_line_is_never_skipped(exp, checkout):
     add_step('refresh cat "$exp/results.txt" >copy')
     rerun(), rerun()
@@ -95,6 +105,11 @@ def test_a_redirected_line_is_never_skipped(exp, checkout):
 def test_a_failed_line_stops_the_run_each_time(exp, checkout, line, said):
     add_step(line)
     assert said in rerun(ok=False).stderr and said in rerun(ok=False).stderr
+
+
+def test_a_step_without_two_digits_is_not_passed_over(exp, checkout):
+    add_step("true", "9_mine")
+    assert "9_mine.sh needs two digits" in rerun(ok=False).stderr
 
 
 def test_a_bad_option_is_blamed_on_the_users_own_file(exp, tiny_conf):

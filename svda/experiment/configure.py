@@ -21,6 +21,7 @@ from svda.errors import InputError
 from svda.experiment import resolve, seal, settings
 from svda.experiment.layout import OUTPUTS, TABLE_FOLDERS, Experiment
 from svda.experiment.options import RunOptions
+from svda.experiment.refresh import streams
 from svda.experiment.variables import write_settings
 from svda.io import files
 from svda.messages import reporting
@@ -43,19 +44,19 @@ def main(script: str, *arguments: str) -> int:
         elif not exp.stamps().is_dir():
             _refuse_others_files(exp)
         write_settings(exp)
-        exp.refusal().unlink(missing_ok=True)
+        if exp.root == exp.outermost():
+            exp.refusal().unlink(missing_ok=True)
         status = _run_stages(script, exp, lock.fileno())
         if earlier and exp.refusal().exists():  # a start that was refused changes nothing, but for the place
             place = replace(earlier.run, exp=exp.settings.run.exp)
             write_settings(Experiment.of(replace(earlier, run=place)))
-        elif not status and exp.settings.run.stop_stage >= 8:
+        elif not status and exp.settings.run.stop_stage >= 8 and exp.results().exists():
             seal.write(exp, seal.digests(exp))
     return status if status >= 0 else 128 - status
 
 
 def _run_stages(script: str, exp: Experiment, lock: int) -> int:
-    streams = [os.fstat(descriptor).st_ino for descriptor in (0, 1)]
-    marks = {"SVDA_CONFIGURED": str(os.getpid()), "SVDA_EXP": str(exp.root), "SVDA_STREAMS": str(streams)}
+    marks = {"SVDA_CONFIGURED": str(os.getpid()), "SVDA_EXP": str(exp.root), "SVDA_STREAMS": streams()}
     try:
         # The steps share the lock, so it lasts for as long as anything writes to the experiment.
         return subprocess.Popen(["bash", script], env=os.environ | marks, pass_fds=[lock]).wait()

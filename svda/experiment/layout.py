@@ -9,10 +9,9 @@ from svda.experiment.settings import Settings
 from svda.io import dependencies, files
 from svda.options import spell
 
-SETS = ("train", "backend", "adapt", "cohort", "test", "enroll")
 MODEL_FOLDERS = ("ubm", "extractor", "network", "embedder")
-RESULTS = ("results.tsv", "results.txt", "results.md", "results.tex", "labels.tsv", "report.html", "plots")
-OUTPUTS = ("features", "alignments", "ivectors", "embeddings", "env.sh", *MODEL_FOLDERS, *RESULTS)
+RESULTS = ("results.tsv", "results.txt", "results.md", "results.tex", "stray-vectors.tsv", "report.html", "plots")
+OUTPUTS = ("features", "alignments", "ivectors", "embeddings", "seconds", "env.sh", *MODEL_FOLDERS, *RESULTS)
 # These hold scp files.
 TABLE_FOLDERS = (*OUTPUTS[:4], "corpus", "data", "held-out-data", "held-out", "parts")
 
@@ -49,22 +48,19 @@ class Experiment:
         """A set that is part of another, as the back end's often is of the training set, shares its files."""
         return self.data(name, "part-of").read_text() if self.has(name, "part-of") else name
 
-    def sets_with(self, *tables: str) -> list[str]:
-        return [name for name in SETS if any(self.has(name, table) for table in tables)]
-
     def segments(self, name: str) -> Path | str:
         return self.data(name, "segments") if self.has(name, "segments") else ""
 
     def backend_speakers(self) -> Path:
         return self.data("backend", f"utt2spk.{self.settings.run.backend_gender}")
 
-    # Stages 1 to 4. Tables that came with the data are used as they are.
+    # Stages 1 to 4.
 
     def feats(self, name: str) -> Path:
-        return self._given(name, "feats.scp") or features_in(self.features(), self.owner(name), "feats")
+        return features_in(self.features(), self.owner(name), "feats")
 
     def vad(self, name: str) -> Path:
-        return self._given(name, "vad.scp") or features_in(self.features(), self.owner(name), "vad")
+        return features_in(self.features(), self.owner(name), "vad")
 
     def features(self) -> Path:
         return self.root / "features"
@@ -75,9 +71,8 @@ class Experiment:
     def extractor(self) -> Path:
         return self.root / "extractor/final.ie"
 
-    def vectors(self, name: str, duration: str = "full") -> Path:
-        cut = "" if duration == "full" else f"-{duration}s"
-        return self._given(name, "embeddings.scp") or vectors_in(self.vectors_folder(), self.owner(name) + cut)
+    def vectors(self, name: str) -> Path:
+        return vectors_in(self.vectors_folder(), self.owner(name))
 
     def vectors_folder(self) -> Path:
         return self.root / ("ivectors" if self.settings.run.embedder == "ivector" else "embeddings")
@@ -93,7 +88,7 @@ class Experiment:
         """The conf files behind the vectors."""
         if (kind := self.settings.run.embedder) != "ivector":
             return ["audio", "vad", kind]
-        of_audio = ["audio", "mfcc", "vad"] if self.sets_with("wav.scp") else []
+        of_audio = ["audio", "mfcc", "vad"] if any(self.data().glob("*/wav.scp")) else []
         return [*of_audio, "ubm", "align", "tv"] if self.trains_ivectors() else []
 
     def embedder(self) -> tuple[str, dict[str, Path], dict[str, str]]:
@@ -143,16 +138,13 @@ class Experiment:
 
     # The experiments inside this one
 
-    def held_out(self) -> "Experiment":
-        """The same experiment without some training speakers, whose trials calibration learns from."""
-        return Experiment.open(self.root / "held-out")
-
     def parts(self) -> list["Experiment"]:
         """The experiments whose scores go into this one's systems: the parts of a fusion, or else itself."""
         return [Experiment.open(self.root / "parts" / name) for name in self.settings.run.fuse] or [self]
 
     def held_out_trials(self) -> Path:
-        return self.parts()[0].held_out().data("test", "trials")
+        """The trials that calibration learns from, in the same experiment without some training speakers."""
+        return self.parts()[0].root / "held-out/data/test/trials"
 
     def outermost(self) -> Path:
         return outermost(self.root)
@@ -179,9 +171,6 @@ class Experiment:
     def refusal(self) -> Path:
         """A file that exists once --stage has been refused."""
         return self.outermost() / "stamps/refused"
-
-    def _given(self, name: str, table: str) -> Path | None:
-        return self.data(owner, table) if self.has(owner := self.owner(name), table) else None
 
 
 def outermost(root: Path) -> Path:

@@ -9,6 +9,7 @@ from svda.options import Options, option
 
 CORPORA = ("synthetic", "librispeech", "folders", "voxceleb1", "sre10")
 SOURCE = ("data", "corpus", "corpus_dir")  # together they say where the data is
+VECTORS = ("network", "embedder")  # and these, what makes the vectors
 ONE_RUN = ("exp", "conf", "stage", "stop_stage", "nj", "cmd", "parts_at_once")  # none of these changes a result
 
 
@@ -51,8 +52,6 @@ def check(options: RunOptions, names_corpus: bool) -> None:
         raise InputError("--corpus-dir needs --corpus to say what is there, such as --corpus folders.")
     if not options.data and not options.corpus_dir and options.corpus not in ("synthetic", "librispeech"):
         raise InputError(f"--corpus {options.corpus} needs --corpus-dir to say where it is.")
-    if (options.stage or 0) > options.stop_stage:
-        raise InputError(f"--stage {options.stage} comes after --stop-stage {options.stop_stage}. Swap them.")
     if not options.exp or any("\n" in text for text in (options.exp, options.data, options.corpus_dir, options.cmd)):
         raise InputError("--exp cannot be empty, and no path can hold a line break. Choose another name.")
     exp = Path(options.exp).resolve()

@@ -30,7 +30,7 @@ def main(name: str = "", *arguments: str) -> int:
     if not (program := shutil.which(name)):
         raise InputError(f"'{name}' is not an executable. Check its name and PATH, or use chmod +x on it.")
     # What the shell pipes or redirects cannot be seen from here, and has already been emptied.
-    if os.environ.get("SVDA_STREAMS") != str([os.fstat(descriptor).st_ino for descriptor in (0, 1)]):
+    if "SVDA_MODE" not in os.environ or not set(streams().split()) <= set(os.environ["SVDA_STREAMS"].split()):
         os.execv(program, [name, *arguments])
     exp, step, mode = Experiment.open(os.environ["SVDA_EXP"]), os.environ["SVDA_STEP"], os.environ["SVDA_MODE"]
     command, stamps = describe(program, arguments), Stamps(exp)
@@ -41,8 +41,8 @@ def main(name: str = "", *arguments: str) -> int:
         if reason:
             exp.refusal().touch()
             raise InputError(
-                f"cannot start at a later stage: stage {int(step[:2])} is missing or stale. `{label}` must run, "
-                f"as {reason}. Run without --stage to make it again, in place of what is there."
+                f"cannot start at a later stage: stage {int(step[:2])} of {exp.root} is missing or stale. "
+                f"`{label}` must run, as {reason}. Run without --stage to make it again, in place of what is there."
             )
     elif stamp and not (reason := reason or stamp.unknown) and mode != "force":
         _say(exp, f"{label} is up to date")
@@ -51,9 +51,15 @@ def main(name: str = "", *arguments: str) -> int:
         started = time.time_ns()
         if status := _run(exp, step, command, [program, *arguments]):
             return status
-        stamps.record(command, started)
+        stamps.record(command, started, stamp)
     stamps.close()
     return 0
+
+
+def streams() -> str:
+    """Name standard input and output, unless they lead nowhere, as the input of a job in the background does."""
+    found = {os.fstat(descriptor)[1:3] for descriptor in (0, 1)} - {os.stat(os.devnull)[1:3]}
+    return " ".join(f"{inode}@{device}" for inode, device in found)
 
 
 def describe(program: str, arguments: Sequence[str]) -> Command:

@@ -1,7 +1,6 @@
 """Resolving a run's settings from its command line, the conf files, and what the experiment remembers.
 
-A rerun keeps the experiment's data, --network and --conf, and with --stage its other options too, unless you
-change them.
+A rerun keeps the experiment's data, --network, --embedder and --conf, and with --stage its other options too.
 """
 
 import dataclasses
@@ -18,7 +17,7 @@ from svda.errors import InputError, suggestion
 from svda.experiment import confs, settings
 from svda.experiment.confs import Confs, Override
 from svda.experiment.layout import outermost
-from svda.experiment.options import ONE_RUN, SOURCE, RunOptions, check
+from svda.experiment.options import ONE_RUN, SOURCE, VECTORS, RunOptions, check
 from svda.experiment.settings import Settings
 from svda.io.networks.hub import is_hub_name
 from svda.jobs import JobOptions
@@ -41,7 +40,9 @@ def from_command_line(arguments: Sequence[str]) -> Settings:
     named = _all_confs(arguments)
     overlays = [confs.find_overlay(name) for name in named if name != "default"]
     if earlier and not named:
-        overlays = [_remembered_overlay(overlay, earlier, exp) for overlay in earlier.overlays]
+        overlays = [_follow(overlay, "conf", earlier, exp) for overlay in earlier.overlays]
+    for lost in (overlay for overlay in overlays if not (confs.BASE / overlay).is_dir()):
+        raise InputError(f"this experiment's --conf {lost} is not a folder. Name it again, or give --conf default.")
     renewed = "default" in named or any(map(confs.is_complete, overlays))
     old_defaults = earlier.kept if earlier and not renewed else {}
     resolved, kept = confs.with_kept(confs.read(overlays), old_defaults)
@@ -53,21 +54,20 @@ def from_command_line(arguments: Sequence[str]) -> Settings:
     from_files |= resolved.get("run", {})
     conf.refuse_unknown(from_files, _KNOWN)
     typed = confs.still_in_force(earlier.typed, from_files) if earlier and asked.stage is not None else {}
-    for name in given.keys() - {*SOURCE, *ONE_RUN, "network", "embedder"}:
+    for name in given.keys() - {*SOURCE, *VECTORS, *ONE_RUN}:
         value = given[name].value
         typed[name] = Override("true" if value is None else value, confs.value_of(from_files, name))
     options = confs.overridden(from_files, typed)
     if given.keys() & SOURCE:
         options = {name: setting for name, setting in options.items() if name not in SOURCE}
-    elif earlier and not options.keys() & SOURCE:
-        options |= _remembered_source(earlier, exp)
-    if earlier and earlier.run.network and "network" not in options | given:
-        options["network"] = Setting(_remembered_network(earlier, exp), "")
-        log.info("keeping this experiment's --network %s; --network= goes back to i-vectors", earlier.run.network)
-    if earlier and earlier.run.embedder != "network":
-        options.setdefault("embedder", Setting(earlier.run.embedder, ""))
+    for group in (SOURCE, VECTORS):
+        if earlier and not (options | given).keys() & group:
+            options |= _remembered(group, earlier, exp)
     run = conf.build(RunOptions, options := options | given)
     check(run, "corpus" in options)
+    is_inner = outermost(Path(exp)) != Path(exp)
+    if (run.stage or 0) > run.stop_stage and not is_inner:  # an inner run may be asked only to check its stages
+        raise InputError(f"--stage {run.stage} comes after --stop-stage {run.stop_stage}. Swap them.")
 
     run = dataclasses.replace(
         run,
@@ -85,7 +85,7 @@ def from_command_line(arguments: Sequence[str]) -> Settings:
 
     known = projections.systems(run.plugins)
     confs.warn_of_unused(overlays, [run.embedder, *(name for system in known.values() for name in system.confs)])
-    listed = _systems(run, known, earlier.listed if earlier and outermost(Path(exp)) == Path(exp) else [])
+    listed = _systems(run, known, earlier.listed if earlier and not is_inner else [])
     resolved, kept = confs.with_kept(confs.read(overlays, run.fuse), old_defaults)
     for name in (name for name in listed if name in known):
         resolved |= system_confs(name, known[name].confs, known[name].scoring, resolved, run.dim)
@@ -146,30 +146,18 @@ def _all_confs(arguments: Sequence[str]) -> list[str]:
     return [arguments[i + 1] if arguments[i] == "--conf" else arguments[i].partition("=")[2] for i in places]
 
 
-def _remembered_source(earlier: Settings, exp: str) -> dict[str, Setting]:
-    run = earlier.run
-    if run.data:
-        return {"data": Setting(_follow(run.data, "data", earlier, exp), "")}
-    folder = run.corpus_dir and _follow(run.corpus_dir, "corpus_dir", earlier, exp)
-    return {"corpus": Setting(run.corpus, ""), "corpus_dir": Setting(folder, "")}
-
-
-def _remembered_network(earlier: Settings, exp: str) -> str:
-    name = earlier.run.network
-    return _follow(name, "network", earlier, exp) if os.path.isabs(name) else name
-
-
-def _remembered_overlay(overlay: str, earlier: Settings, exp: str) -> str:
-    folder = _follow(overlay, "conf", earlier, exp) if os.path.isabs(overlay) else overlay
-    if not (confs.BASE / folder).is_dir():
-        raise InputError(f"this experiment's --conf {folder} is not a folder. Name it again, or give --conf default.")
-    return folder
+def _remembered(names: Sequence[str], earlier: Settings, exp: str) -> dict[str, Setting]:
+    """Return those of the last run's options that it did not leave at their defaults."""
+    values = {name: value for name in names if (value := getattr(earlier.run, name)) != getattr(RunOptions, name)}
+    if "network" in values:
+        log.info("keeping this experiment's --network %s; --network= goes back to i-vectors", values["network"])
+    return as_settings({name: _follow(value, name, earlier, exp) for name, value in values.items()})
 
 
 def _follow(folder: str, option: str, earlier: Settings, exp: str) -> str:
     """Find a file or folder that may have been moved or copied along with the experiment."""
     moved = os.path.normpath(os.path.join(exp, os.path.relpath(folder, earlier.run.exp)))
-    if not os.path.exists(moved) or os.path.realpath(moved) == os.path.realpath(folder):
+    if not os.path.isabs(folder) or not os.path.exists(moved) or os.path.realpath(moved) == os.path.realpath(folder):
         return folder
     if not os.path.exists(folder) or Path(folder).is_relative_to(earlier.run.exp):
         return moved

@@ -60,7 +60,8 @@ def load(exp: Path) -> Settings | None:
         raise damaged(path) from None
     migration = subprocess.run([sys.executable, "-P", "-m", "svda.experiment.migrate", exp], capture_output=True)
     if migration.returncode:
-        raise InputError(migration.stderr.decode(errors="replace").strip().removeprefix("migrate: error: "))
+        cause = migration.stderr.decode(errors="replace").strip().removeprefix("migrate: error: ")
+        raise InputError(f"{exp} is from an earlier release, and could not be migrated in place: {cause}")
     return load(exp)
 
 

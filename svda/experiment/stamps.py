@@ -18,6 +18,8 @@ from svda.experiment.layout import Experiment
 from svda.io import dependencies, files
 from svda.options import flag
 
+UNSETTLED = "changed while it was being read"
+
 
 class Command(NamedTuple):
     """A tool of ours has words and options. Any other executable has just words, and the files that they name."""
@@ -67,15 +69,17 @@ class Stamps:
                 return f"{path} has changed"
         return ""
 
-    def record(self, command: Command, started: int) -> None:
+    def record(self, command: Command, started: int, last: Stamp | None) -> None:
         """Stamp a command that has just run, with the files that this process has noted."""
         seen: dict[str, Any] = {}
         for path, is_audio in {**dependencies.inputs, **dict.fromkeys(dependencies.outputs, False)}.items():
             status, portable = fingerprints.by_status(path), self.portable(path)
             is_outside = not portable.startswith("{")
-            is_input = command.version is not None and path not in dependencies.outputs
+            is_input = path not in dependencies.outputs
+            if command.version is None:  # a file that it has made, or has changed twice running, is its output
+                is_input = path in command.named and not (last and last.files.get(portable) == UNSETTLED)
             if is_input and is_outside and status and status[2] > started and not os.path.isdir(path):
-                seen[portable] = "changed while it was being read"
+                seen[portable] = UNSETTLED
             else:
                 seen[portable] = status if is_audio and is_outside else self.content(path)
         options = {name: self.portable(value) for name, value in command.options.items()}

@@ -128,12 +128,14 @@ def _check_contents(data: DataDir, mfcc: MfccOptions, options: AudioOptions, pro
                 except InputError as error:
                     problems.append(f"{segment.where}: {segment.recording.source}: {error}")
 
-    def check_entry(key: str) -> None:
-        if "embeddings" in data.tables:
-            if not (width := len(tables.load(entry := data.tables["embeddings"][key], ndim=1))):
+    def check_vectors(entries: list[tables.Entry]) -> None:
+        for entry, vector in zip(entries, tables.load_all(entries, ndim=1)):
+            if not len(vector):
                 raise InputError(f"{entry.where} is an empty vector. Make it again, or remove it.")
-            widths.setdefault(width, entry.where)
-            return
+            if len(vector) not in widths:
+                widths[len(vector)] = entry.where
+
+    def check_features(key: str) -> None:
         frames, width = tables.load(entry := data.tables["feats"][key], ndim=2).shape
         if frames:
             widths.setdefault(width, entry.where)
@@ -146,7 +148,11 @@ def _check_contents(data: DataDir, mfcc: MfccOptions, options: AudioOptions, pro
         # Commands are not run here: that would double the cost of stage 1.
         on_disk = [segment for segment in data.segments if not segment.recording.source.endswith("|")]
         yield from (partial(check_audio, segments) for segments in by_recording(on_disk))
-        yield from (partial(check_entry, key) for key in next(iter(data.tables.values()), ()))
+        yield from (partial(check_features, key) for key in data.tables.get("feats", ()))
+        # Vectors are small and many, so they are tried one by one only to list all the faults.
+        vectors = list(data.tables.get("embeddings", {}).values())
+        (faults := Problems()).attempt(partial(check_vectors, vectors))
+        yield from (partial(check_vectors, [entry]) for entry in vectors if faults)
 
     todo, known = list(checks()), len(problems)
     blocks = cores.slices(len(todo), 256)

@@ -152,7 +152,8 @@ def _copied(table: Mapping[str, tables.Entry], folder: Path, final: Path) -> dic
     """Keep a temporary archive beside its scp file."""
     folder.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(next(iter(table.values())).path, folder / "embeddings.ark")
-    return {key: entry._replace(path=os.path.abspath(final / "embeddings.ark")) for key, entry in table.items()}
+    archive = os.path.abspath(final / "embeddings.ark")
+    return {key: entry._replace(path=archive) for key, entry in table.items()}
 
 
 def corpus_label(root: Path) -> bytes:
