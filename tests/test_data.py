@@ -55,13 +55,12 @@ def test_embeddings_as_networks_give_them_without_an_enrolment_set(vectors, form
         save(f"data/{name}", form, table)
     write("data/test/spk2gender", "test0 f\n")
     tool("check-data", "data", "exp/data")
-    Path("exp").rename("moved")
     for name, table in vectors.items():
-        np.testing.assert_equal(read_ark(f"scp:moved/data/{name}/embeddings.scp"), table)
-    assert Path("moved/data/enroll/part-of").read_text() == "test"
-    assert text.read_map("moved/data/enroll/utt2spk") == {key: key for key in vectors["test"]}
-    assert text.read_map("moved/data/enroll/spk2gender") == dict.fromkeys(("test0-0", "test0-3", "test0-6"), "f")
-    assert Path("moved/data/test/trials").read_text().split()[:3] == ["test0-0", "test0-3", "1"]
+        np.testing.assert_equal(read_ark(f"scp:exp/data/{name}/embeddings.scp"), table)
+    assert Path("exp/data/enroll/part-of").read_text() == "test"
+    assert text.read_map("exp/data/enroll/utt2spk") == {key: key for key in vectors["test"]}
+    assert text.read_map("exp/data/enroll/spk2gender") == dict.fromkeys(("test0-0", "test0-3", "test0-6"), "f")
+    assert Path("exp/data/test/trials").read_text().split()[:3] == ["test0-0", "test0-3", "1"]
 
 
 def test_faults_in_numpy_files_name_their_cause(vectors):
