@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from svda.io.audio.sound import Sound
+from svda.maths.turns import Windows
 
 
 class Embedding(NamedTuple):
@@ -39,3 +40,6 @@ class Embedder(Protocol):
 
     def embed(self, sound: Sound, channel: int = -1) -> Embedding:
         """Embed a whole recording. Channel -1 is the one that training used."""
+
+    def windows(self, sound: Sound, channel: int = -1, rough: bool = False) -> Windows:
+        """Embed short windows all along a recording's speech. Rough ones are enough to count its voices."""

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from svda import conf
 from svda.embedders.base import Embedding
+from svda.embedders.windows import LENGTH, STEP, Embed, slide
 from svda.io.audio.sound import Sound
 from svda.io.audio.utterances import AudioOptions
 from svda.io.kaldi import models
@@ -19,6 +21,7 @@ from svda.maths.detector import DetectorOptions, with_pauses
 from svda.maths.frames import FrameOptions
 from svda.maths.gmm import AlignOptions
 from svda.maths.mfcc import MfccOptions, log_energy
+from svda.maths.turns import Windows
 from svda.options import spell_all
 from svda.stages.alignment import read_aligner
 from svda.stages.extraction import Extraction
@@ -60,12 +63,24 @@ class IvectorEmbedder:
         return self.extraction.extractor.loadings.shape[2]
 
     def embed(self, sound: Sound, channel: int = -1) -> Embedding:
-        key, mfcc, vad = self.front_end.guarded().of_sound(sound, channel)
-        if self.extraction.aligner.speech.options.cmn_frames == "all" and vad.any():
-            mfcc, vad = self._as_kaldi_trained(mfcc, vad > 0)
-        utterance = Utterance(key, mfcc, vad, int(vad.sum()))
+        utterance = self._utterance(*self.front_end.guarded().of_sound(sound, channel))
         (vector,) = self.extraction([utterance])
         return Embedding(vector, utterance.speech * self.front_end.mfcc.frame_shift / 1000)
+
+    def windows(self, sound: Sound, channel: int = -1, rough: bool = False) -> Windows:
+        front_end = self.front_end.guarded()
+
+        def analyse(stretch: list[np.ndarray]) -> tuple[np.ndarray, Embed]:
+            features = front_end.of_signal("", iter(stretch))
+            return features.vad, partial(self.extraction.of_windows, self._utterance(*features))
+
+        audio = front_end.audio.for_sound(sound, channel)
+        return slide(sound, front_end.mfcc, audio, analyse, LENGTH, LENGTH / 2 if rough else STEP)
+
+    def _utterance(self, key: str, mfcc: np.ndarray, vad: np.ndarray) -> Utterance:
+        if self.extraction.aligner.speech.options.cmn_frames == "all" and vad.any():
+            mfcc, vad = self._as_kaldi_trained(mfcc, vad > 0)
+        return Utterance(key, mfcc, vad, int(vad.sum()))
 
     def _as_kaldi_trained(self, mfcc: np.ndarray, speech: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Suit a model that was trained with all frames in its means: keep the short pauses, and cut the rest out."""

@@ -13,17 +13,19 @@ import numpy as np
 from svda import conf
 from svda.embedders.base import Embedding
 from svda.embedders.families import BANDS, Family, FamilyOptions, filter_bank, find_family
+from svda.embedders.windows import LENGTH, STEP, Embed, slide, stretches
 from svda.io.audio import utterances
 from svda.io.audio.sound import Sound
 from svda.io.audio.utterances import WHOLE, AudioOptions, Segment
+from svda.io.networks.halves import Halves, halve
 from svda.io.networks.hub import credit, find_network
 from svda.io.networks.onnx import Network, open_network, with_weights
 from svda.kernels import cores
 from svda.maths.bandwidth import TELEPHONE
 from svda.maths.detector import DetectorOptions, with_pauses
 from svda.maths.mfcc import MfccOptions, log_energy
+from svda.maths.turns import Windows
 from svda.options import option, spell_all
-from svda.stages.batches import batches
 from svda.stages.features import FrontEnd
 from svda.stages.recordings import cost
 
@@ -32,6 +34,8 @@ CREDIT = "svda_credit"  # in the metadata of a network that was made from anothe
 STRETCH = 300  # seconds of audio held at a time
 LONG = 4 << 20  # bytes in a recording
 FEWEST = 50  # frames that a network is given; fewer are repeated
+CONTEXT = 288  # frames that the layers before the pooling see at a time, when windows share them
+POOLED = 0.96  # seconds in such a window
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,10 @@ class NetworkOptions(FamilyOptions):
 @dataclass(frozen=True)
 class SpeechOptions(DetectorOptions):
     detector: str = option("speech", "The speech detector, or Kaldi's energy VAD", ("energy", "speech"))
+
+    def guarded(self) -> Self:
+        """Unknown audio gets both tests for speech."""
+        return replace(self, detector="speech", speech_network=True)
 
 
 @dataclass(frozen=True)
@@ -92,8 +100,12 @@ class NetworkEmbedder:
 
     @cached_property
     def dim(self) -> int:
-        width = self.bank.shift if self.network.takes_waveform else self.bank.num_mel_bins
-        return len(self.network(np.random.default_rng(0).standard_normal((FEWEST, width), np.float32)))
+        return len(self.network(np.random.default_rng(0).standard_normal((FEWEST, self.width), np.float32)))
+
+    @property
+    def width(self) -> int:
+        """The size of a frame."""
+        return self.bank.shift if self.network.takes_waveform else self.bank.num_mel_bins
 
     @cached_property
     def family(self) -> Family:
@@ -104,9 +116,35 @@ class NetworkEmbedder:
         return filter_bank(self.family, self.network.bands or BANDS, self.network.metadata, self.options)
 
     def embed(self, sound: Sound, channel: int = -1) -> Embedding:
-        guarded = replace(self.detector, detector="speech", speech_network=True)
-        listener = replace(self, detector=guarded, audio=self.audio.for_sound(sound, channel))
+        listener = replace(self, detector=self.detector.guarded(), audio=self.audio.for_sound(sound, channel))
         return listener._of_segments(sound, [WHOLE])[0]
+
+    def windows(self, sound: Sound, channel: int = -1, rough: bool = False) -> Windows:
+        front_end = FrontEnd(self.bank, self.detector.guarded(), self.audio)
+        halves = None if rough else halve(self.network, self.path, self.width)
+
+        def analyse(stretch: list[np.ndarray]) -> tuple[np.ndarray, Embed]:
+            _, cepstra, speech = front_end.of_signal("", iter(stretch))
+
+            def embed(starts: np.ndarray, size: int) -> np.ndarray:
+                frames = self.family.frames(stretch, cepstra, self.bank)[np.flatnonzero(speech)]
+                return self._of_windows(self._as_trained(frames, sound.samplerate), starts, size, halves)
+
+            return speech, embed
+
+        length, step = (POOLED, STEP) if halves else (LENGTH, LENGTH if rough else LENGTH / 2)
+        audio = self.audio.for_sound(sound, channel)
+        return slide(sound, replace(self.bank, high_freq=TELEPHONE), audio, analyse, length, step)
+
+    def _of_windows(self, frames: np.ndarray, starts: np.ndarray, size: int, halves: Halves | None) -> np.ndarray:
+        def alone(piece: np.ndarray) -> np.ndarray:
+            return piece if self.network.takes_waveform else piece - piece.mean(axis=0)
+
+        if not halves or len(frames) <= size:
+            return np.array([self._of_piece(alone(frames[start : start + size])).vector for start in starts])
+        context = min(CONTEXT, len(frames))
+        firsts = np.arange(0, len(frames), context).clip(max=len(frames) - context)
+        return halves.slide(np.array([alone(frames[first:][:context]) for first in firsts]), firsts, starts, size)
 
     def __call__(self, recordings: Sequence[list[Segment]]) -> Iterator[Embedding]:
         """Yield the embedding of each recording's segments, in order."""
@@ -131,7 +169,7 @@ class NetworkEmbedder:
         bank, per_second = self.bank, 1000 / self.bank.frame_shift
         front_end, left = FrontEnd(bank, self.detector, self.audio), round(self.most_seconds * per_second) or None
         signal = utterances.samples(sound, segment, replace(bank, high_freq=TELEPHONE), self.audio)
-        for stretch in _stretches(signal, int(STRETCH * bank.sample_frequency)):
+        for stretch in stretches(signal, int(STRETCH * bank.sample_frequency)):
             _, cepstra, speech = front_end.of_signal("", iter(stretch))
             frames = self.family.frames(stretch, cepstra, bank) if len(cepstra) else cepstra
             if not self.options.all_frames:
@@ -154,8 +192,3 @@ class NetworkEmbedder:
             return Embedding(np.zeros(self.dim, np.float32), 0.0)
         vectors, seconds = zip(*pieces)
         return Embedding(np.average(vectors, axis=0, weights=seconds).astype(np.float32), sum(seconds))
-
-
-def _stretches(signal: Iterator[np.ndarray], enough: int) -> Iterator[list[np.ndarray]]:
-    blocks, measured = itertools.tee(signal)
-    return batches(blocks, map(len, measured), enough)

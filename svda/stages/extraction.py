@@ -30,6 +30,13 @@ class Extraction:
         summarise = partial(statistics, gaussians=len(self.extractor.weights))
         return extract(self.extractor, self.aligner.map(summarise, utterances, self.most_frames))
 
+    def of_windows(self, utterance: Utterance, starts: np.ndarray, size: int) -> np.ndarray:
+        """Return the i-vectors of `size` frames of speech from each start. The frames are aligned once."""
+        ((frames, posteriors),) = self.aligner.aligned([utterance])
+        bounds = np.searchsorted(posteriors[:, 0], [starts, starts + size]).T
+        windows = (statistics(frames, posteriors[first:last], len(self.extractor.weights)) for first, last in bounds)
+        return np.array(list(extract(self.extractor, windows)))
+
 
 def extract(extractor: Extractor, utterances: Iterable[Statistics]) -> Iterator[np.ndarray]:
     for batch in batches(utterances, itertools.repeat(1), BATCH):

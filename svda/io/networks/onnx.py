@@ -20,13 +20,9 @@ _WANTED = (
 
 class Network:
     def __init__(self, path: str, name: str) -> None:
-        onnxruntime = onnx_runtime(name, least=(1, 29))  # earlier ones average the last window of CAM++ wrongly
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # each of our threads runs an utterance of its own, which scales better
-        options.enable_mem_pattern = False  # it would keep a plan for every length
-        options.log_severity_level = 4
+        onnx_runtime(name, least=(1, 29))  # earlier ones average the last window of CAM++ wrongly
         try:
-            self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+            self._session = new_session(path)
         except Exception as error:  # ONNX Runtime's errors have no common base
             if lost := [file.name for file in weight_files(path) if not file.exists()]:
                 raise InputError(f"{name} keeps its weights in {lost[0]}, which is missing. Copy both.") from None
@@ -67,6 +63,16 @@ class Network:
         if vector.ndim < 2 or vector.size != vector.shape[-1] or not np.isfinite(vector).all():
             raise InputError(f"{self.name} gives an array of the shape {vector.shape}, or one with NaN. {_WANTED}.")
         return vector.ravel().astype(np.float32)
+
+
+def new_session(model: str | bytes) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # each of our threads runs an utterance of its own, which scales better
+    options.enable_mem_pattern = False  # it would keep a plan for every length
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
 def open_network(path: str, name: str = "") -> Network:
