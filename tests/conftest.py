@@ -31,7 +31,7 @@ def slurm():
     need(os.environ.get("SVDA_TEST_SLURM"), "no Slurm to test on; tests/slurm.sh starts one")
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def shared():
     path = Path(os.environ.get("SVDA_SHARED", ROOT.parent / "shared"))
     need((path / "corpora").is_dir(), "the real speech and reference files are not in ../shared or $SVDA_SHARED")

@@ -3,27 +3,35 @@
 import logging
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from svda.deploy.audio import Audio, name_of, opened, source_of
+from svda.deploy.conversation import UNHEARD, Separator, Talk
 from svda.deploy.identity import earlier_identities, identity
 from svda.deploy.manifest import MANIFEST, read_manifest
 from svda.deploy.part import Part
 from svda.deploy.profile import Profile, measure_sound
 from svda.deploy.screening import originals, strangers
+from svda.deploy.talker import Identification, Talker, labelled, talker
 from svda.deploy.voice import Voice, joined
 from svda.errors import InputError
+from svda.io.audio.sound import Sound
 from svda.kernels import cores
 from svda.maths.calibration import calibrate
 from svda.maths.metrics import CostOptions
 from svda.maths.projection import Labelled
+from svda.maths.turns import TurnOptions
 from svda.options import Options, option
 
 log = logging.getLogger(__name__)
+
+Heard = TypeVar("Heard")
 
 
 @dataclass(frozen=True)
@@ -38,12 +46,19 @@ class OperatingPoint(CostOptions):
         0.5, "Prior probability that the speaker is the one claimed, or is enrolled", above=0, below=1
     )
 
+    def __str__(self) -> str:
+        return f"P_target {self.p_target:g}, C_miss {self.c_miss:g}, C_fa {self.c_fa:g}"
+
 
 class TooLittleSpeech(InputError):
     pass
 
 
 class SomebodyElse(InputError):
+    pass
+
+
+class SeveralVoices(InputError):
     pass
 
 
@@ -54,14 +69,7 @@ class Decision:
     threshold: float
     scores: tuple[float, ...]  # each part's, before calibration
     unlike: str = ""  # how the audio differs from that which the model was calibrated on, if it does
-
-
-@dataclass(frozen=True)
-class Identification:
-    speaker: str | None  # None if nobody passes the threshold
-    llrs: dict[str, float]  # likeliest first
-    threshold: float
-    unlike: str = ""
+    voices: int = 1  # in the test. `llr` is then of the speaker being any of them, and `scores` are of the likeliest
 
 
 @dataclass(frozen=True)
@@ -90,13 +98,13 @@ class Model:
 
     def embed(self, audio: Audio) -> np.ndarray:
         """Return a recording's vector, before any projection. A fusion's parts are joined end to end."""
-        return np.concatenate([rows[0] for rows in self.without_profile()._voice(audio).vectors])
+        return np.concatenate([rows[0] for rows in self.without_profile()._voice(audio, force=True).vectors])
 
     def enroll(self, *recordings: Audio | Voice, force: bool = False) -> Voice:
         """Return the voice in these recordings. Passing an earlier voice first adds to it."""
         if not recordings:
             raise InputError("a voice needs at least one recording.")
-        first, *others = self._voices(recordings)
+        first, *others = self.voices(recordings, force)
         if others and isinstance(recordings[0], Voice):
             return self.add(first, joined(others), force)
         return self.add(None, joined([first, *others]), force)
@@ -119,10 +127,13 @@ class Model:
         return voice.only(list(latest.values()))
 
     def verify(self, speaker: Audio | Voice, test: Audio | Voice, point: CostOptions = OperatingPoint()) -> Decision:
-        sides = self._voices([speaker, test])
-        scores = self.scores(sides[:1], sides[1:])[0, 0]
-        llr = float(self.llrs(sides[:1], sides[1:])[0, 0])
-        return Decision(llr > point.threshold, llr, point.threshold, tuple(scores.tolist()), joined(sides).unlike)
+        """Say whether the speaker, who must be alone in their recording, is one of the voices in the test."""
+        enrolled, talks = self._each(self.voices_in, [speaker, test])
+        known, voices = _only(enrolled, speaker), [talk.voice for talk in talks]
+        llrs = self.llrs([known], voices)[0]
+        llr, likeliest = float(np.logaddexp.reduce(llrs) - math.log(len(llrs))), voices[llrs.argmax()]
+        scores, unlike = self.scores([known], [likeliest])[0, 0].tolist(), known.unlike or likeliest.unlike
+        return Decision(llr > point.threshold, llr, point.threshold, tuple(scores), unlike, len(voices))
 
     def identify(
         self, speakers: Mapping[str, Voice], test: Audio | Voice, point: CostOptions = OperatingPoint()
@@ -130,11 +141,35 @@ class Model:
         """Name the likeliest speaker, or nobody. They share the prior, so the threshold rises with their number."""
         if not speakers:
             raise InputError("nobody is enrolled. Enrol a speaker first.")
-        known, voice = list(map(self._voice, speakers.values())), self._voice(test)
-        llrs = self.llrs(known, [voice])[:, 0]
-        ranked = dict(sorted(zip(speakers, llrs.tolist()), key=lambda pair: -pair[1]))
-        threshold = point.threshold + math.log(len(speakers))
-        return Identification(next(iter(ranked)) if llrs.max() > threshold else None, ranked, threshold, voice.unlike)
+        voices = self._named(self.voices_in(test), speakers, point)
+        main = max(voices, key=lambda one: one.seconds)
+        return Identification(main.speaker, main.llrs, main.threshold, main.unlike, tuple(voices))
+
+    def diarize(
+        self,
+        audio: Audio,
+        speakers: Mapping[str, Voice] | None = None,
+        num_speakers: int | None = None,
+        point: CostOptions = OperatingPoint(),
+    ) -> list[Talker]:
+        """Return everyone who speaks, in the order in which they start, with their turns and any enrolled name."""
+        with opened(audio) as sound:
+            talks = self._separator(audio, bool(speakers)).talks(sound, TurnOptions(num_speakers).num_speakers)
+        if not talks:
+            log.warning("warning: %s has no speech", name_of(audio))
+        return self._named(talks, speakers or {}, point)
+
+    def voices(self, recordings: Sequence[Audio | Voice], force: bool = False) -> list[Voice]:
+        """Return the voice in each recording. One that has several is refused, unless `force` takes them for one."""
+        return self._each(partial(self._voice, force=force), recordings)
+
+    def voices_in(self, source: Audio | Voice) -> list[Talk]:
+        """Return each voice that says enough to be judged. A recording of one is heard whole."""
+        if isinstance(source, Voice):
+            return [Talk.of(self.require_own(source), self.options.channel)]
+        with opened(source) as sound:
+            several = self._separator(source, True).several(sound)
+            return several or [Talk.of(self._hear(source, sound, self.options.channel), self.options.channel)]
 
     def llrs(self, speakers: Sequence[Voice], tests: Sequence[Voice]) -> np.ndarray:
         """Return the (speakers, tests) log-likelihood ratios."""
@@ -161,23 +196,45 @@ class Model:
             raise InputError("the enrolled speakers are damaged: their vectors do not fit. Enrol them again.")
         return replace(voice, model=self.identity)
 
-    def _voices(self, sources: Sequence[Audio | Voice]) -> list[Voice]:
+    def _each(self, hear: Callable[[Audio | Voice], Heard], sources: Sequence[Audio | Voice]) -> list[Heard]:
         """Give each thread a recording, if there are enough. Fewer keep the threads for their own pieces."""
         unheard = sum(not isinstance(source, Voice) for source in sources)
-        return list((cores.imap if unheard >= cores.count() else map)(self._voice, sources))
+        return list((cores.imap if unheard >= cores.count() else map)(hear, sources))
 
-    def _voice(self, source: Audio | Voice) -> Voice:
-        return self.require_own(source) if isinstance(source, Voice) else self._hear(source)
-
-    def _hear(self, source: Audio) -> Voice:
+    def _voice(self, source: Audio | Voice, force: bool = False) -> Voice:
+        if isinstance(source, Voice) or not force:
+            return _only(self.voices_in(source), source)
         with opened(source) as sound:
-            embeddings = [part.embed(sound, self.options.channel) for part in self.parts]
-            if (seconds := min(embedding.seconds for embedding in embeddings)) < self.options.min_speech:
-                raise TooLittleSpeech(
-                    f"too little speech: {seconds:.2f} s, where --min-speech is {self.options.min_speech:g}. "
-                    "Use a longer or clearer recording."
-                )
-            heard = measure_sound(sound, self.options.channel)
+            return self._hear(source, sound, self.options.channel)
+
+    def _named(self, talks: Sequence[Talk], speakers: Mapping[str, Voice], point: CostOptions) -> list[Talker]:
+        known, threshold = list(map(self._voice, speakers.values())), point.threshold + math.log(len(speakers) or 1)
+
+        def name(talk: Talk) -> Talker:
+            llrs = self.llrs(known, [talk.voice])[:, 0].tolist() if known and talk.voice else []
+            return talker(talk, dict(zip(speakers, llrs)), threshold)
+
+        return labelled(list(map(name, talks)), speakers)
+
+    def _separator(self, source: Audio, to_name: bool) -> Separator:
+        listener = self if to_name else self.without_profile()
+
+        def hear(excerpt: Sound) -> Voice:
+            try:
+                return listener._hear(source, excerpt, -1)
+            except TooLittleSpeech:
+                return UNHEARD
+
+        return Separator(self.parts[0], self.llrs, hear, self.options.channel, to_name)
+
+    def _hear(self, source: Audio, sound: Sound, channel: int) -> Voice:
+        embeddings = [part.embed(sound, channel) for part in self.parts]
+        if (seconds := min(embedding.seconds for embedding in embeddings)) < self.options.min_speech:
+            raise TooLittleSpeech(
+                f"too little speech: {seconds:.2f} s, where --min-speech is {self.options.min_speech:g}. "
+                "Use a longer or clearer recording."
+            )
+        heard = measure_sound(sound, channel)
         if unlike := self.profile.differences(heard, embeddings[0].vector):
             log.warning(
                 "warning: %s: unlike the audio that the model was calibrated on, this has %s. The ratio may be far "
@@ -186,3 +243,15 @@ class Model:
             )
         vectors = tuple(embedding.vector[None] for embedding in embeddings)
         return Voice(self.identity, vectors, (source_of(source, seconds),), unlike, heard)
+
+
+def _only(talks: Sequence[Talk], source: Audio | Voice) -> Voice:
+    if len(talks) > 1:
+        name = "the recording" if isinstance(source, Voice | tuple) else name_of(source)
+        remedy = (
+            "Choose a --channel" if talks[0].channel != talks[-1].channel else "Cut out the others, or leave it out"
+        )
+        raise SeveralVoices(
+            f"{name} has {len(talks)} voices, where one person's is needed. {remedy}; `svda diarize` shows the turns."
+        )
+    return talks[0].voice

@@ -1,0 +1,136 @@
+"""Telling apart the voices in one recording."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from svda.deploy.audio import opened
+from svda.deploy.part import Part
+from svda.deploy.screening import Llrs
+from svda.deploy.voice import Voice
+from svda.errors import InputError
+from svda.io.audio.sound import Sound
+from svda.io.audio.utterances import WHOLE, AudioOptions, ChannelsDiffer, channels_of
+from svda.maths.linkage import link
+from svda.maths.projection import project
+from svda.maths.turns import find_speakers, in_order, join
+
+# In seconds:
+BREATH = 0.75  # a turn goes on through a pause this long
+BRIEF = 120  # in a shorter recording, rough windows first show whether fine ones are worth their set-up
+TO_NAME, TO_COMPARE = 300, 20  # the most of a voice that is embedded
+
+ONE_VOICE = 1.0  # the prior log odds that the windows have found a voice twice, shared among the pairs
+ECHO = 0.8  # a voice that is heard for this share of its time on a louder channel too has leaked from there
+
+UNHEARD = Voice("", (), ())  # for too little speech to judge; as it has no recordings, it is false
+
+
+class Talk(NamedTuple):
+    """What one person said."""
+
+    turns: np.ndarray  # (turns, 2): starts and ends
+    channel: int  # -1 unless one was chosen, or they were heard apart
+    voice: Voice = UNHEARD
+    level: float = 0.0
+
+    @staticmethod
+    def of(voice: Voice, channel: int) -> "Talk":
+        """A recording that is all one person's needs no turns."""
+        return Talk(np.empty((0, 2)), channel, voice)
+
+    @property
+    def seconds(self) -> float:
+        return float(np.diff(self.turns).sum()) if len(self.turns) else self.voice.sources[0].seconds
+
+
+@dataclass(frozen=True)
+class Separator:
+    part: Part  # which finds the turns
+    llrs: Llrs
+    hear: Callable[[Sound], Voice]
+    channel: int
+    to_name: bool  # every voice is wanted, and not just what it takes to compare them
+
+    def several(self, sound: Sound) -> list[Talk]:
+        """Return the voices that can be judged, or nothing if the recording is one person's."""
+        try:
+            if sound.frames < BRIEF * sound.samplerate and not self._speakers(sound, self.channel, rough=True)[1].any():
+                return []
+            talks = self._of_channel(sound, self.channel, None, alone=False)
+        except ChannelsDiffer:
+            return [talk for talk in self.talks(sound, None) if talk.voice]
+        return judged if len(judged := [talk for talk in talks if talk.voice]) > 1 else []
+
+    def talks(self, sound: Sound, count: int | None) -> list[Talk]:
+        """Return everyone's turns. The sides of a call are heard apart."""
+        try:
+            channels_of(sound, WHOLE, AudioOptions(channel=self.channel))
+            return self._of_channel(sound, self.channel, count, alone=self.to_name)
+        except ChannelsDiffer:
+            if count and count != sound.channels:
+                raise InputError(
+                    f"its {sound.channels} channels are heard apart, so --num-speakers must be {sound.channels}, for "
+                    "one on each. Leave it out, or choose a --channel."
+                ) from None
+        sides = (self._of_channel(sound, side, count and 1, alone=True) for side in range(sound.channels))
+        talks = sorted((talk for side in sides for talk in side), key=lambda talk: talk.turns[0, 0])
+        return talks if count else [talk for talk in talks if not any(self._echoes(talk, one) for one in talks)]
+
+    def _speakers(
+        self, sound: Sound, channel: int, count: int | None = None, rough: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        windows, back_end = self.part.embedder.windows(sound, channel, rough), self.part.back_end
+        if len(windows.spans) and back_end.transform is not None:
+            windows = windows._replace(vectors=project(back_end.transform, windows.vectors))
+        return windows.spans, find_speakers(
+            windows, back_end.plda if back_end.options.scoring == "plda" else None, count
+        )
+
+    def _of_channel(self, sound: Sound, channel: int, count: int | None, alone: bool) -> list[Talk]:
+        """A voice that is the only one is embedded just if `alone` asks for it."""
+        spans, speakers = self._speakers(sound, channel, count)
+        while True:
+            talks = [Talk(turns, channel) for turns in join(spans, speakers, BREATH)]
+            if len(talks) > 1 or alone:
+                talks = [self._with_voice(sound, talk) for talk in talks]
+            if count or len(talks) < 2 or (same := self._same_people(talks)).max() + 1 == len(talks):
+                return talks
+            speakers = in_order(same[speakers])
+
+    def _same_people(self, talks: list[Talk]) -> np.ndarray:
+        """Join the voices that the model would verify as one. Windows alone take a new room for a new person."""
+        voices = {number: talk.voice for number, talk in enumerate(talks) if talk.voice}
+        llrs = np.full((len(talks), len(talks)), -1e6)
+        if voices:
+            llrs[np.ix_(list(voices), list(voices))] = self.llrs(list(voices.values()), list(voices.values()))
+        return link((llrs + llrs.T) / 2, math.log(math.comb(len(talks), 2)) - ONE_VOICE)
+
+    def _with_voice(self, sound: Sound, talk: Talk) -> Talk:
+        lengths = np.diff(talk.turns)[:, 0]
+        # Of more speech than is wanted, turns are taken from all along the recording.
+        order = np.random.default_rng(0).permutation(len(lengths))
+        taken = np.empty_like(lengths)
+        taken[order] = np.diff(np.cumsum(lengths[order]).clip(max=TO_NAME if self.to_name else TO_COMPARE), prepend=0)
+        channels, blocks = [talk.channel] if talk.channel >= 0 else sound.mix, []
+        for start, length in np.column_stack((talk.turns[:, 0], taken))[taken > 0] * sound.samplerate:
+            sound.seek(int(start))
+            block = sound.read(math.ceil(length), "float32", True)
+            blocks.append(block[:, channels].mean(axis=1, keepdims=True) if channels else block)
+        samples = np.vstack(blocks)
+        with opened((samples, sound.samplerate)) as excerpt:
+            return talk._replace(voice=self.hear(excerpt), level=float(samples.std()))
+
+    def _echoes(self, talk: Talk, other: Talk) -> bool:
+        if talk.channel == other.channel or talk.level >= other.level or not other.voice:
+            return False
+        lengths = np.diff(other.turns)
+        spoken = np.interp(
+            talk.turns, other.turns.ravel(), np.repeat(np.cumsum(lengths), 2) - (lengths * [1, 0]).ravel()
+        )
+        if np.diff(spoken).sum() < ECHO * talk.seconds:
+            return False
+        return not talk.voice or self.llrs([other.voice], [talk.voice])[0, 0] > 0
