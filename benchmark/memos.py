@@ -10,16 +10,21 @@ e.g.: benchmark/memos.py network.onnx LibriSpeech/test-clean
 import logging
 import random
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import soundfile
 
 from svda import cli, embedders
 from svda.corpora.layout import audio_under
+from svda.deploy.calibration import Calibration
+from svda.deploy.copies import Heard
+from svda.deploy.fitting import FitOptions, calibrate_on
 from svda.deploy.model import ListenOptions, Model, TooLittleSpeech
 from svda.deploy.part import Part
-from svda.deploy.people import Heard, calibrate_on
+from svda.deploy.voice import joined
 from svda.kernels import cores
 from svda.maths.scoring import BackEnd, ScoreOptions
 from svda.options import Options, option
@@ -27,7 +32,7 @@ from svda.options import Options, option
 
 @dataclass(frozen=True)
 class MemoOptions(Options):
-    draws: int = option(200, "Sets of people to try", at_least=1)
+    draws: int = option(10, "Sets of people to try", at_least=1)
     files: int = option(5, "Files used from each chapter", at_least=3)
 
 
@@ -44,16 +49,13 @@ def one_draw(model: Model, heard: list[Heard], one_chapter: bool, draw: random.R
         chosen = draw.sample(pool, min(3, len(pool)))
         new += [one for one in own if one.recording not in {memo.recording for memo in chosen}]
         memos += [memo._replace(recording=str(number)) for number, memo in enumerate(chosen)]  # loose in their folder
-    calibration = calibrate_on(model, memos, "the memos")
-    packed = Model(model.parts, calibration.weights, model.identity, model.options)
-    known = {person: packed.enroll(*(memo.voice for memo in memos if memo.person == person)) for person in people}
+    packed = replace(model, calibration=calibrate_on(model, memos, "the memos", FitOptions()))
+    known = {person: joined([memo.voice for memo in memos if memo.person == person]) for person in people}
     strangers = [one for one in heard if one.person not in people]
     return (
         float(np.mean([packed.identify(known, one.voice).speaker == one.person for one in new])),
         float(np.mean([packed.identify(known, one.voice).speaker is not None for one in strangers])),
-        float(
-            np.mean([bool(calibration.profile.differences(o.voice.sound, o.voice.vectors[0][0])) for o in strangers])
-        ),
+        float(np.mean([bool(packed.calibration.unlike(model.parts[0], one.voice.vectors[0])) for one in strangers])),
     )
 
 
@@ -61,7 +63,7 @@ def main(network: str, subset: str, options: MemoOptions) -> None:
     embedder = embedders.KINDS["network"].build({"network": Path(network)}, {"trim_zeros": "true"})
     part = Part(embedder, BackEnd(None, None, ScoreOptions(scoring="cosine")))
     model, draw, by_chapter = (
-        Model((part,), np.array([1.0, 0.0]), "", ListenOptions()),
+        Model((part,), Calibration(np.array([1.0, 0.0])), "", ListenOptions()),
         random.Random(0),
         defaultdict(list),
     )
@@ -70,7 +72,7 @@ def main(network: str, subset: str, options: MemoOptions) -> None:
 
     def hear(path: Path) -> Heard | None:
         try:
-            return Heard(path.parts[-3], path.parts[-2], model.enroll(path), path)
+            return Heard(path.parts[-3], path.parts[-2], model.enroll(path), str(path), partial(soundfile.read, path))
         except TooLittleSpeech:
             return None
 

@@ -114,7 +114,7 @@ def test_bad_audio_and_damaged_models_are_refused(finished, model):
             system.verify(good, source)
     manifest = json.loads((model / "model.json").read_text())
     for change, message in (
-        ({"format": 2}, "later release"),
+        ({"format": 3}, "later release"),
         ({"calibration": [1]}, "is damaged"),
         ({"parts": 3}, "is damaged"),
     ):

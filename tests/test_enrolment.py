@@ -12,6 +12,7 @@ import pytest
 from support import planted, refused, speech, tool, write, write_audio
 
 from svda.api import ListenOptions, Model, load_speakers
+from svda.deploy.calibration import Calibration
 from svda.deploy.enrolment import EnrollOptions, add_speakers
 from svda.deploy.part import Part
 from svda.deploy.screening import strangers
@@ -58,7 +59,7 @@ def test_somebody_elses_file_is_refused_unless_the_user_insists(finished, model)
 
 def test_a_second_name_for_one_voice_is_pointed_out(caplog):
     part = Part(SimpleNamespace(dim=50), BackEnd(None, None, ScoreOptions(scoring="cosine")))
-    system, known = Model((part,), np.array([20.0, -10.0]), "", ListenOptions()), {}
+    system, known = Model((part,), Calibration(np.array([20.0, -10.0])), "", ListenOptions()), {}
     one, again, other = planted([4, 2], 50, spread=3).vectors.reshape(3, 2, 50) - 2
     for name, vectors in (("one", one), ("other", other), ("again", again)):
         assert "sounds like" not in caplog.text

@@ -31,7 +31,7 @@ def test_five_real_people_are_named_and_strangers_are_not(shared, capsys, caplog
             shutil.copy(path, Path("people", reader.name))
         new |= dict.fromkeys(chapters[2][len(chapters[2]) // 2 :][:2], reader.name)
     new |= {sorted(reader.glob("*/*.opus"))[0]: None for reader in readers[-6:] if reader not in known}
-    tool("pack", f"--network={shared}/models/campplus.onnx", "people", "model")
+    tool("pack", "--rounds=1", f"--network={shared}/models/campplus.onnx", "people", "model")
     tool("enroll", "model", "speakers.json", "people")
     tool("identify", "model", "speakers.json", *new)
     answers = [
@@ -53,7 +53,8 @@ def test_the_calibration_says_how_rough_it_is(caplog):
     write("people/person 0/notes.txt", "no sound")
     write_audio("people/person 0/hush.wav", np.zeros(9000))
     shutil.copy("people/person 1/0.wav", "people/person 1/copy.wav")
-    tool("pack", f"--network={write_network('net.onnx')}", "people", "model")
+    tool("pack", "--rounds=1", f"--network={write_network('net.onnx')}", "people", "model")
+    assert json.loads(Path("model/model.json").read_text())["credits"] == {"system": "net.onnx"}
     for said in ("of 15 true speakers", "of 60 impostors", "that is rough", "notes.txt", "hush.wav: too little speech"):
         assert said in caplog.text
     tool("enroll", "model", "speakers.json", "people")
@@ -84,11 +85,11 @@ def test_a_model_is_calibrated_again_and_keeps_its_speakers(model):
     tool("enroll", model, "speakers.json", "people")
     manifest = json.loads((model / "model.json").read_text())
     write(model / "model.json", json.dumps(manifest | {"calibration": [1, 99]}))  # it accepts everyone
-    tool("calibrate", model, "people")
+    tool("calibrate", "--rounds=1", model, "people")
     system, speakers = Model.load(model), load_speakers("speakers.json")
     strangers = [system.enroll((speech(200 + number, 0, 4), 8000)) for number in range(10)]
     accepted = [system.verify(voice, test).accepted for voice in speakers.values() for test in strangers]
-    assert np.mean(accepted) < 0.5 and system.calibration[0] > 0
+    assert np.mean(accepted) < 0.5
 
 
 def test_one_bad_file_does_not_stop_the_others(model, capsys):

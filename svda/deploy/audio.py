@@ -2,6 +2,8 @@
 
 import contextlib
 import io
+import itertools
+import math
 import numbers
 import os
 from collections.abc import Iterator
@@ -13,10 +15,14 @@ from svda import fingerprints
 from svda.deploy.voice import Source
 from svda.errors import InputError
 from svda.io import files
+from svda.io.audio import utterances
 from svda.io.audio.sound import Sound, open_sound
+from svda.io.audio.utterances import WHOLE, AudioOptions, Segment
+from svda.maths.mfcc import MfccOptions
 
-# A file, or samples and their rate. Samples are int16, or floats between -1 and 1.
-Audio = str | os.PathLike[str] | tuple[np.ndarray, int]
+Samples = tuple[np.ndarray, int]  # int16, or floats between -1 and 1; and their rate
+Audio = str | os.PathLike[str] | Samples
+START = 60  # seconds
 HIGHEST_RATE = 1_000_000  # Hz
 
 
@@ -50,7 +56,14 @@ def opened(source: Audio) -> Iterator[Sound]:
         raise InputError(files.explain(error)) from None
 
 
-def _as_wav(source: tuple[np.ndarray, int]) -> io.BytesIO:
+def start_of(sound: Sound, options: AudioOptions, segment: Segment = WHOLE) -> Samples:
+    """Return about the first minute of one channel, at its own rate."""
+    blocks = utterances.samples(sound, segment, MfccOptions(sample_frequency=sound.samplerate), options)
+    start = itertools.islice(blocks, math.ceil(START * sound.samplerate / utterances.BLOCK))
+    return np.concatenate([np.empty(0, np.float32), *start]) / 32768, sound.samplerate
+
+
+def _as_wav(source: Samples) -> io.BytesIO:
     if len(source) != 2 or (np.isscalar(source[0]) and not np.isscalar(source[1])):
         raise InputError("they must come first, and their rate second. Give (samples, rate).")
     samples, rate = np.asarray(source[0]), source[1]

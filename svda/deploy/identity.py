@@ -6,9 +6,9 @@ from typing import Any
 
 from svda import fingerprints
 
-EMBEDDER_FILES = ("final.ubm", "final.ie", "network.onnx")
-# A trained extractor fixes its own front end, but a network can be fed in several ways.
-FEEDING = ("family", "sample_frequency", "all_frames")
+BACK_END = ("transform.mat", "plda", "cohort.mat")
+# The options that change an embedder's vectors. A trained extractor fixes its own; of other kinds, all count.
+FEEDING = {"ivector": (), "network": ("family", "sample_frequency", "all_frames")}
 
 # The first two releases named a model by all its files and by the options that they knew, in this order.
 _MFCC = (
@@ -30,10 +30,13 @@ _SECOND = {
 
 def identity(manifest: Mapping[str, Any]) -> str:
     """A new back end or calibration leaves this as it is."""
-    digests = [digest for name, digest in manifest["sha1"].items() if PurePath(name).name in EMBEDDER_FILES]
-    networks = [given for given in manifest["parts"].values() if given.get("embedder") == "network"]
-    feeding = [[given[name] for name in FEEDING] for given in networks]
-    return fingerprints.of_text(repr((digests, list(manifest["parts"]), feeding)))
+    paths = {PurePath(name): digest for name, digest in manifest["sha1"].items()}
+    digests = [digest for path, digest in paths.items() if path.name not in BACK_END and path.suffix != ".json"]
+    feeding = {
+        part: [given[name] for name in FEEDING.get(given.get("embedder", "ivector"), given)]
+        for part, given in manifest["parts"].items()
+    }
+    return fingerprints.of_text(repr((digests, feeding)))
 
 
 def earlier_identities(manifest: Mapping[str, Any]) -> set[str]:
@@ -45,5 +48,7 @@ def earlier_identities(manifest: Mapping[str, Any]) -> set[str]:
     parts = manifest["parts"]
     first = {part: only(_FIRST, given) for part, given in parts.items()}
     second = {part: only(_SECOND.get(given.get("embedder"), ""), given) for part, given in parts.items()}
-    named = {fingerprints.of_text(repr((manifest["sha1"], known))) for known in (first, second)}
+    # It wrote auto where a network's dither is now spelt out.
+    undithered = {part: given | {"dither": "auto"} for part, given in second.items()}
+    named = {fingerprints.of_text(repr((manifest["sha1"], known))) for known in (first, second, undithered)}
     return named | set(manifest.get("replaces", ()))

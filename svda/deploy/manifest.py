@@ -4,48 +4,34 @@ import contextlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from svda import fingerprints
-from svda.deploy.profile import Profile
+from svda.deploy.calibration import Calibration
+from svda.deploy.identity import earlier_identities, identity
 from svda.errors import InputError
 from svda.io import files
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "model.json"
 
 
-class Calibration(NamedTuple):
-    weights: np.ndarray  # one for each part, and then the offset
-    origin: str
-    profile: Profile
-    caveat: str = ""  # repeated whenever the model is loaded
-
-    def as_record(self) -> dict[str, Any]:
-        described = {"calibrated_on": self.origin, "caveat": self.caveat, "profile": self.profile.as_record()}
-        return {"calibration": self.weights.tolist(), **described}
-
-
-def write_manifest(
-    folder: Path, system: str, corpus: str, parts: Mapping[str, Mapping[str, str]], calibration: Calibration
-) -> None:
+def write_manifest(folder: Path, described: Mapping[str, Any], calibration: Calibration, old: Path) -> None:
+    """Describe the files in `folder`, which is to take the place of `old`."""
     contents = sorted(str(path.relative_to(folder)) for path in folder.glob("*/*"))
-    manifest = {
-        "format": FORMAT,
-        "system": system,
-        "corpus": corpus,
-        "parts": parts,
-        "sha1": {name: fingerprints.by_content(str(folder / name)) for name in contents},
-        **calibration.as_record(),
-    }
-    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+    digests = {name: fingerprints.by_content(str(folder / name)) for name in contents}
+    manifest = {"format": FORMAT, **described, "sha1": digests}
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):  # there may be no model to replace
+        if identity(replaced := json.loads((old / MANIFEST).read_bytes())) == identity(manifest):
+            manifest["replaces"] = sorted(earlier_identities(replaced) - earlier_identities(manifest))
+    (folder / MANIFEST).write_text(json.dumps(manifest | calibration.as_record(), indent=1), encoding="utf-8")
 
 
 def replace_calibration(folder: Path, calibration: Calibration) -> None:
     with files.create(folder / MANIFEST, wait=True, sync=True) as stream:
-        stream.write(json.dumps(read_manifest(folder) | calibration.as_record(), indent=1).encode())
+        manifest = read_manifest(folder) | {"format": FORMAT}
+        manifest.pop("profile", None)  # what format 1 knew of its calibration's audio
+        stream.write(json.dumps(manifest | calibration.as_record(), indent=1).encode())
 
 
 def refuse_to_replace_others(folder: Path) -> None:

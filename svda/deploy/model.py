@@ -4,7 +4,7 @@ import logging
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -12,20 +12,18 @@ from typing import TypeVar
 import numpy as np
 
 from svda.deploy.audio import Audio, name_of, opened, source_of
+from svda.deploy.calibration import UNPROTECTED, Calibration, raw_scores
 from svda.deploy.conversation import UNHEARD, Separator, Talk
 from svda.deploy.identity import earlier_identities, identity
 from svda.deploy.manifest import MANIFEST, read_manifest
 from svda.deploy.part import Part
-from svda.deploy.profile import Profile, measure_sound
 from svda.deploy.screening import originals, strangers
 from svda.deploy.talker import Identification, Talker, labelled, talker
 from svda.deploy.voice import Voice, joined
 from svda.errors import InputError
 from svda.io.audio.sound import Sound
 from svda.kernels import cores
-from svda.maths.calibration import calibrate
 from svda.maths.metrics import CostOptions
-from svda.maths.projection import Labelled
 from svda.maths.turns import TurnOptions
 from svda.options import Options, option
 
@@ -75,10 +73,9 @@ class Decision:
 @dataclass(frozen=True)
 class Model:
     parts: tuple[Part, ...]
-    calibration: np.ndarray
+    calibration: Calibration
     identity: str
     options: ListenOptions
-    profile: Profile = field(default_factory=lambda: Profile.from_record({}))
     earlier_identities: frozenset[str] = frozenset()
 
     @staticmethod
@@ -86,19 +83,20 @@ class Model:
         try:
             manifest = read_manifest(Path(folder))
             parts = tuple(Part.load(Path(folder, name), given) for name, given in manifest["parts"].items())
-            calibration = np.asarray_chkfinite(manifest["calibration"], float).reshape(-1, len(parts) + 1).squeeze()
+            calibration = Calibration.from_record(manifest, parts)
             if manifest["corpus"] == "synthetic":
                 log.warning("warning: %s was trained on SYNTHETIC voices, and says nothing about real ones", folder)
-            if manifest.get("caveat"):
-                log.warning("warning: %s: %s", folder, manifest["caveat"])
-            profile, earlier = Profile.from_record(manifest.get("profile", {})), frozenset(earlier_identities(manifest))
-            return Model(parts, calibration, identity(manifest), options, profile, earlier)
+            elif not calibration.protection:
+                log.warning("warning: %s: %s", folder, UNPROTECTED)
+            if calibration.caveat:
+                log.warning("warning: %s: %s", folder, calibration.caveat)
+            return Model(parts, calibration, identity(manifest), options, frozenset(earlier_identities(manifest)))
         except (ValueError, KeyError, TypeError, AttributeError):
             raise InputError(f"{Path(folder, MANIFEST)} is damaged. Copy or pack the model again.") from None
 
     def embed(self, audio: Audio) -> np.ndarray:
         """Return a recording's vector, before any projection. A fusion's parts are joined end to end."""
-        return np.concatenate([rows[0] for rows in self.without_profile()._voice(audio, force=True).vectors])
+        return np.concatenate([rows[0] for rows in self.unprotected()._voice(audio, force=True).vectors])
 
     def enroll(self, *recordings: Audio | Voice, force: bool = False) -> Voice:
         """Return the voice in these recordings. Passing an earlier voice first adds to it."""
@@ -173,21 +171,15 @@ class Model:
 
     def llrs(self, speakers: Sequence[Voice], tests: Sequence[Voice]) -> np.ndarray:
         """Return the (speakers, tests) log-likelihood ratios."""
-        return calibrate(self.calibration, self.scores(speakers, tests))
+        return self.calibration.llrs(self.parts, speakers, tests)
 
     def scores(self, speakers: Sequence[Voice], tests: Sequence[Voice]) -> np.ndarray:
         """Return the (speakers, tests, parts) scores before calibration."""
-        if any(len(test.vectors[0]) != 1 for test in tests):
-            raise InputError("a test is one recording. Put the voice that has several first, as the speaker.")
-        sizes, columns = np.array([len(voice.vectors[0]) for voice in speakers]), []
-        pairs = np.indices((len(speakers), len(tests))).reshape(2, -1)
-        for number, part in enumerate(self.parts):
-            enrolled, tried = (np.vstack([voice.vectors[number] for voice in side]) for side in (speakers, tests))
-            columns.append(part.back_end.scorer(Labelled(enrolled, sizes), tried).score(*pairs))
-        return np.column_stack(columns).reshape(len(speakers), len(tests), -1)
+        return raw_scores(self.parts, speakers, tests)
 
-    def without_profile(self) -> "Model":
-        return replace(self, profile=Profile.from_record({}))
+    def unprotected(self) -> "Model":
+        """Return this model as it was before it heard any made channel. It then calls no audio unlike."""
+        return replace(self, calibration=replace(self.calibration, protection=None))
 
     def require_own(self, voice: Voice) -> Voice:
         if voice.model != self.identity and voice.model not in self.earlier_identities:
@@ -217,7 +209,7 @@ class Model:
         return labelled(list(map(name, talks)), speakers)
 
     def _separator(self, source: Audio, to_name: bool) -> Separator:
-        listener = self if to_name else self.without_profile()
+        listener = self if to_name else self.unprotected()
 
         def hear(excerpt: Sound) -> Voice:
             try:
@@ -234,15 +226,14 @@ class Model:
                 f"too little speech: {seconds:.2f} s, where --min-speech is {self.options.min_speech:g}. "
                 "Use a longer or clearer recording."
             )
-        heard = measure_sound(sound, channel)
-        if unlike := self.profile.differences(heard, embeddings[0].vector):
+        vectors = tuple(embedding.vector[None] for embedding in embeddings)
+        if unlike := self.calibration.unlike(self.parts[0], vectors[0]):
             log.warning(
-                "warning: %s: unlike the audio that the model was calibrated on, this has %s. The ratio may be far "
-                "off; `svda calibrate` fits it to audio like yours",
+                "warning: %s: unlike the audio that the model was calibrated on, this seems to have %s. The ratio "
+                "allows for that; `svda calibrate` on audio like yours does better",
                 *(name_of(source), unlike),
             )
-        vectors = tuple(embedding.vector[None] for embedding in embeddings)
-        return Voice(self.identity, vectors, (source_of(source, seconds),), unlike, heard)
+        return Voice(self.identity, vectors, (source_of(source, seconds),), unlike)
 
 
 def _only(talks: Sequence[Talk], source: Audio | Voice) -> Voice:

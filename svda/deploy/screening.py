@@ -7,7 +7,6 @@ import numpy as np
 from svda.deploy.part import Part
 from svda.deploy.voice import Voice
 from svda.kernels import cores
-from svda.maths.projection import project
 
 SAME_RECORDING = 0.99  # a cosine that copies of one recording reach, and two recordings do not
 HEARD_ANEW = 0.92  # and one that a recording reaches with the vector that the first release made of it
@@ -17,16 +16,16 @@ TRIED = 20  # recordings of a new speaker among which the most typical is sought
 Llrs = Callable[[Sequence[Voice], Sequence[Voice]], np.ndarray]
 
 
-def copies(part: Part, voice: Voice) -> np.ndarray:
+def repeats(part: Part, voice: Voice) -> np.ndarray:
     """Return each recording's place, or that of the first with the same sound."""
-    units = _units(part, voice)
+    units = part.units(voice.vectors[0]).astype(np.float32)
     blocks = (units[rows] @ units[: rows.stop].T > SAME_RECORDING for rows in cores.slices(len(units), 256))
     return np.concatenate([block.argmax(axis=1) for block in blocks])
 
 
 def originals(part: Part, voice: Voice) -> np.ndarray:
-    """Like `copies`, but a file is also known again after its vector has changed, as between releases."""
-    firsts, units, by_digest = copies(part, voice), _units(part, voice), dict[str, int]()
+    """Like `repeats`, but a file is also known again after its vector has changed, as between releases."""
+    firsts, units, by_digest = repeats(part, voice), part.units(voice.vectors[0]), dict[str, int]()
     unsourced = [row for row, source in enumerate(voice.sources) if part.energy_vad and not source.seconds]
     for row, source in enumerate(voice.sources):
         if source.seconds and unsourced and (cosines := units[unsourced] @ units[row]).max() > HEARD_ANEW:
@@ -54,8 +53,3 @@ def strangers(llrs: Llrs, voice: Voice, trusted: int) -> list[int]:
             return outside[evidence < CLEARLY_ANOTHER].tolist()
         inside[outside[evidence > 0]] = True
     return []
-
-
-def _units(part: Part, voice: Voice) -> np.ndarray:
-    vectors = project(part.back_end.transform, voice.vectors[0])
-    return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)

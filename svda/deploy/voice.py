@@ -1,7 +1,7 @@
 """A voice: one speaker's recordings as vectors, and where each came from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,6 @@ class Voice:
     vectors: tuple[np.ndarray, ...]  # (recordings, R) for each of its parts
     sources: tuple[Source, ...]  # one for each recording
     unlike: str = ""  # how they differ from the audio that the model was calibrated on; not stored
-    sound: np.ndarray = field(default_factory=lambda: np.empty(0), repr=False)
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -29,7 +28,7 @@ class Voice:
     def only(self, rows: Sequence[int] | np.ndarray) -> "Voice":
         """Return the voice in some of the recordings."""
         vectors = tuple(part[np.asarray(rows, int)] for part in self.vectors)
-        return Voice(self.model, vectors, tuple(self.sources[row] for row in rows), self.unlike, self.sound)
+        return Voice(self.model, vectors, tuple(self.sources[row] for row in rows), self.unlike)
 
     def each(self) -> list["Voice"]:
         return [self.only([row]) for row in range(len(self))]
@@ -39,6 +38,4 @@ def joined(voices: Sequence[Voice]) -> Voice:
     """Return one voice with all the recordings of these, which one model made."""
     vectors = tuple(map(np.vstack, zip(*(voice.vectors for voice in voices))))
     sources = tuple(source for voice in voices for source in voice.sources)
-    return Voice(
-        voices[0].model, vectors, sources, next((voice.unlike for voice in voices if voice.unlike), ""), voices[0].sound
-    )
+    return Voice(voices[0].model, vectors, sources, next((voice.unlike for voice in voices if voice.unlike), ""))

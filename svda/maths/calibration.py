@@ -8,6 +8,8 @@ from svda.errors import InputError
 from svda.maths.scoring import NO_SPEECH
 from svda.options import Options, option
 
+PRECISION = 0.1  # of the prior on the weight of an input with unit variance
+
 
 @dataclass(frozen=True)
 class CalibrationOptions(Options):
@@ -16,6 +18,40 @@ class CalibrationOptions(Options):
     disguised_targets: float = option(
         0.0, "Share of targets that score like nontargets, as after a change of microphone", at_least=0, below=1
     )
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """What a Bayesian logistic regression believes of its weights and offset, by Laplace's approximation."""
+
+    weights: np.ndarray  # (K + 1,)
+    covariance: np.ndarray
+
+    @staticmethod
+    def fit(inputs: np.ndarray, is_target: np.ndarray, worths: np.ndarray, surest: float) -> "Posterior":
+        """`worths` says how many independent trials each of the (N, K) is worth; half of their sum is the targets'.
+
+        The doubt is widened where it would allow a ratio beyond `surest`, for any input at all.
+        """
+        from scipy.special import expit
+
+        centre = np.average(inputs, axis=0, weights=worths)
+        spread = np.sqrt(np.average((inputs - centre) ** 2, axis=0, weights=worths))
+        scales = 1 / np.where(spread > 1e-9, spread, np.inf)
+        basis = np.diag(np.append(scales, 1))
+        basis[-1, :-1] = -centre * scales
+        standard = _with_ones(inputs) @ basis
+        weights = _minimise(standard, is_target, worths / worths.sum(), precision=PRECISION / worths.sum())
+        chances = expit(standard @ weights)
+        curvature = standard.T * (worths * chances * (1 - chances)) @ standard + PRECISION * np.eye(len(basis))
+        widening = max(1, 8 / np.pi * weights @ curvature @ weights / surest**2)
+        return Posterior(basis @ weights, widening * basis @ np.linalg.inv(curvature) @ basis.T)
+
+    def llrs(self, inputs: np.ndarray) -> np.ndarray:
+        """Temper each ratio by its own variance (MacKay, 1992)."""
+        inputs = _with_ones(inputs)
+        variances = np.sum(inputs @ self.covariance * inputs, axis=-1)
+        return inputs @ self.weights / np.sqrt(1 + np.pi / 8 * variances)
 
 
 def train_calibration(scores: np.ndarray, is_target: np.ndarray, options: CalibrationOptions) -> np.ndarray:
@@ -53,13 +89,6 @@ def shortness(seconds: np.ndarray) -> np.ndarray:
     return np.maximum(seconds, 1) ** -0.5
 
 
-def fit_two_gaussians(scores: np.ndarray, is_target: np.ndarray) -> np.ndarray:
-    """Return the weight and offset for normal scores of equal variance. A few trials are enough to estimate them."""
-    targets, nontargets = scores[is_target], scores[~is_target]
-    weight = (targets.mean() - nontargets.mean()) / max((targets.var() + nontargets.var()) / 2, 1e-12)
-    return np.array([weight, -weight * (targets.mean() + nontargets.mean()) / 2])
-
-
 def calibrate(calibration: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Turn (..., K) scores into log-likelihood ratios. A trial in which any system found no speech gets NO_SPEECH."""
     rows = np.atleast_2d(calibration)
@@ -68,18 +97,26 @@ def calibrate(calibration: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 def _logistic_regression(inputs: np.ndarray, is_target: np.ndarray, prior: float) -> np.ndarray:
-    from scipy.optimize import minimize
-    from scipy.special import expit
-
-    inputs = np.column_stack((inputs, np.ones(len(inputs))))
     counts = np.where(is_target, is_target.sum(), (~is_target).sum())
     shares = np.where(is_target, prior, 1 - prior) / counts / min(prior, 1 - prior)
     # Platt's soft labels keep the weights finite when the scores separate the classes.
     labels = np.where(is_target, counts + 1, 1) / (counts + 2)
-    prior_odds = np.log(prior / (1 - prior))
+    return _minimise(_with_ones(inputs), labels, shares, np.log(prior / (1 - prior)))
+
+
+def _minimise(
+    inputs: np.ndarray, labels: np.ndarray, shares: np.ndarray, prior_odds: float = 0, precision: float = 0
+) -> np.ndarray:
+    from scipy.optimize import minimize
+    from scipy.special import expit
 
     def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
         odds = inputs @ weights + prior_odds
-        return shares @ (np.logaddexp(0, odds) - labels * odds), (shares * (expit(odds) - labels)) @ inputs
+        loss = shares @ (np.logaddexp(0, odds) - labels * odds) + precision * weights @ weights / 2
+        return loss, (shares * (expit(odds) - labels)) @ inputs + precision * weights
 
     return minimize(loss_and_gradient, np.zeros(inputs.shape[1]), jac=True, method="BFGS", options={"gtol": 1e-9}).x
+
+
+def _with_ones(inputs: np.ndarray) -> np.ndarray:
+    return np.concatenate((inputs, np.ones((*inputs.shape[:-1], 1))), axis=-1)
