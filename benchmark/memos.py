@@ -72,7 +72,8 @@ def main(network: str, subset: str, options: MemoOptions) -> None:
 
     def hear(path: Path) -> Heard | None:
         try:
-            return Heard(path.parts[-3], path.parts[-2], model.enroll(path), str(path), partial(soundfile.read, path))
+            voice = model.enroll(path, force=True)
+            return Heard(path.parts[-3], path.parts[-2], voice, str(path), partial(soundfile.read, path))
         except TooLittleSpeech:
             return None
 

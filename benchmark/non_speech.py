@@ -67,7 +67,7 @@ def changes(clips: list[Path]) -> dict[str, Change]:
 def enroll(model: Model, samples: np.ndarray) -> Voice | None:
     """Return the voice in a 16-bit recording of the samples, or None if the model refuses it."""
     try:
-        return model.enroll((np.clip(np.rint(samples * 32768), -32768, 32767).astype(np.int16), RATE))
+        return model.enroll((np.clip(np.rint(samples * 32768), -32768, 32767).astype(np.int16), RATE), force=True)
     except InputError:
         return None
 

@@ -35,6 +35,7 @@ from svda.stages.back_end import CohortOptions, read_normalisation
 
 log = logging.getLogger(__name__)
 
+ROUGH = np.array([20.0, -9.0])  # a line for any network's cosine: enough to notice a file with several voices
 FEWEST_SOUND = 20  # trials of each kind, if flawed ones are to be left out
 
 
@@ -58,7 +59,7 @@ def pack_network(
     (own := folder / "system").mkdir()
     embedder = NetworkEmbedder.build({"network": Path(network)}, options)
     saved = embedders.save(embedder, own) | spell_all(ScoreOptions(scoring="cosine"))
-    model = Model((Part.load(own, saved),), Calibration(np.array([1.0, 0.0])), "", listening)
+    model = Model((Part.load(own, saved),), Calibration(ROUGH), "", listening)
     described = {"system": "cosine", "corpus": "", "parts": {own.name: saved}, "credits": {own.name: embedder.credit}}
     return Packed(described, calibrate_on(model, listen(model, people), people, fitting))
 

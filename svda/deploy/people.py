@@ -8,7 +8,7 @@ from svda import progress
 from svda.corpora.layout import audio_under
 from svda.deploy.audio import Samples, opened, start_of
 from svda.deploy.copies import Heard
-from svda.deploy.model import Model, TooLittleSpeech
+from svda.deploy.model import Model, SeveralVoices, TooLittleSpeech
 from svda.deploy.screening import repeats
 from svda.deploy.voice import joined
 from svda.errors import InputError, examples
@@ -17,7 +17,7 @@ from svda.kernels import cores
 log = logging.getLogger(__name__)
 
 
-def listen(model: Model, folder: str) -> list[Heard]:
+def listen(model: Model, folder: str, force: bool = False) -> list[Heard]:
     """Embed every file. Those without speech are named and left out, and a repeat counts once."""
     if not (root := Path(folder).absolute()).is_dir():
         raise InputError(f"{folder} is not a folder. Give one that is laid out as FOLDER/person/*.wav.")
@@ -25,19 +25,27 @@ def listen(model: Model, folder: str) -> list[Heard]:
     if loose := [path.name for path, parts in found.items() if len(parts) == 1]:
         log.warning("warning: left out %d files that are in no person's folder: %s", len(loose), examples(loose, 20))
 
+    several: list[str] = []
+
     def read(path: Path) -> Samples:
         with opened(path) as sound:
             return start_of(sound, model.parts[0].audio.for_sound(sound, model.options.channel))
 
     def hear(path: Path) -> Heard | None:
         try:
-            return Heard(found[path][0], found[path][1], model.enroll(path), str(path), partial(read, path))
+            person, recording, *_ = found[path]
+            return Heard(person, recording, model.enroll(path, force=force), str(path), partial(read, path))
         except TooLittleSpeech as error:
             log.warning("warning: left out %s", error)
-            return None
+        except SeveralVoices as error:
+            several.append(str(error))
+        return None
 
     paths = [path for path, parts in found.items() if len(parts) > 1]
-    if not (heard := list(filter(None, progress.bar(cores.imap(hear, paths), "listening", len(paths))))):
+    heard = list(filter(None, progress.bar(cores.imap(hear, paths), "listening", len(paths))))
+    if several:
+        raise SeveralVoices(" ".join(sorted(several)))
+    if not heard:
         raise InputError(f"{folder} has no speech in any person's folder. Lay it out as FOLDER/person/*.wav.")
     if silent := {path.name for path in root.glob("[!.]*/") if path.is_dir()} - {one.person for one in heard}:
         log.warning("warning: left out %d people who have no speech: %s", len(silent), examples(sorted(silent), 20))
