@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Stage 6: train each system's PLDA, and adapt it if the data has a set for that.
+# Stage 6: train each system's PLDA, and note whether normalising its scores pays.
 . "$(dirname "$0")/common.sh"
 
 if [ -n "$parts" ] || [ ! -d "$data/backend" ]; then exit; fi
@@ -8,8 +8,4 @@ for system in $systems; do
   refresh train-plda --config="$conf/plda.conf" --transform="$exp/$system/transform.mat" \
     --choose-score-norm=true --utt2session="$data/backend/utt2session" \
     "scp:$vectors/backend.scp" "$data/backend/utt2spk.$backend_gender" "$exp/$system/plda"
-  if [ -d "$data/adapt" ]; then
-    refresh adapt-plda --config="$conf/adapt.conf" --transform="$exp/$system/transform.mat" \
-      "$exp/$system/plda" "scp:$vectors/adapt.scp" "$exp/$system/adapted-plda"
-  fi
 done

@@ -1,10 +1,13 @@
 #!/usr/bin/env bash
-# Stage 7: score every trial list at every duration. Then sweep other dimensions and costs, and calibrate, if asked.
+# Stage 7: score every trial list at every duration. Adapt before, and sweep and calibrate after, where that is asked.
 . "$(dirname "$0")/common.sh"
 
-plda=plda domain='' transform='' scores=scores
-if [ -d "$data/adapt" ]; then plda=adapted-plda domain=scp:$vectors/adapt.scp; fi
+plda=plda transform='' scores=scores
 if [ "$calibrate" = true ]; then scores=raw-scores; fi
+if [ -z "$parts" ] && [ -d "$data/adapt" ] && [ -d "$data/backend" ]; then
+  bash "$SVDA_ROOT/steps/adaptation.sh"
+  plda=adapted-plda
+fi
 common=("${jobs[@]}" --plugins="$plugins" --utt2spk="$data/enroll/utt2spk")
 if [ -n "$embedder" ]; then common+=(--check-scale=false); fi # vectors that are all made here are all made alike
 if [ -d "$data/cohort" ]; then common+=(--cohort="scp:$vectors/cohort.scp" --cohort-list="$data/cohort/utt2spk"); fi
@@ -23,18 +26,11 @@ for system in $systems; do
       name=${trials##*/}.$duration tests=$vectors/test-${duration}s.scp contrasts=
       if [ "$duration" = full ]; then tests=$vectors/test.scp; fi
       if [ "$duration" = full ] && [ -z "$inner" ]; then contrasts=$exp/$system/contrasts/$name; fi
-      refresh score "${scoring[@]}" --transform="$transform" --contrasts="$contrasts" \
-        --unadapted="$exp/$system/plda" "$exp/$system/$plda" "scp:$vectors/enroll.scp" "scp:$tests" "$trials" \
-        "$exp/$system/$scores/$name"
+      refresh score "${scoring[@]}" --transform="$transform" --contrasts="$contrasts" --unadapted="$exp/$system/plda" \
+        "$exp/$system/$plda" "scp:$vectors/enroll.scp" "scp:$tests" "$trials" "$exp/$system/$scores/$name"
     done
   done
-  if [ "$sweep" = true ] && [ -d "$data/backend" ]; then
-    refresh sweep-projections --systems="$system" --dims="$sweep_dims" --costs="$sweep_costs" \
-      --config="$conf/$system/projection.conf" --plda-config="$conf/plda.conf" --config="$conf/adapt.conf" \
-      "${scoring[@]}" --durations="$durations" --adapt-to="$domain" \
-      "scp:$vectors/backend.scp" "$data/backend/utt2spk.$backend_gender" \
-      "scp:$vectors/enroll.scp" "scp:$vectors/test.scp" "$data/test" "$exp/$system/sweep"
-  fi
+  if [ "$sweep" = true ] && [ -n "$transform" ]; then bash "$SVDA_ROOT/steps/sweep.sh" "$system" "${scoring[@]}"; fi
 done
 
 if [ "$calibrate" = true ]; then bash "$SVDA_ROOT/steps/calibration.sh"; fi

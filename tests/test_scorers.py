@@ -1,6 +1,7 @@
 """Scorers of the user's own, the choice of score normalisation, and the contrasts."""
 
 import runpy
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +17,12 @@ from support import (
     tool,
     write,
     write_ark,
+    write_conf,
     write_labelled,
     write_network,
 )
 
+from svda.api import Model
 from svda.backend.projections import systems
 from svda.io.lineage import read_notes
 from svda.maths.labelled import Labelled
@@ -167,3 +170,22 @@ def test_a_plug_in_gets_the_recipes_tables_and_is_not_packed(data, tiny_conf):
         assert np.abs(own - lda).max() > 0.1
     with refused("psda scores by a plug-in"):
         tool("pack", "--system=psda", "exp", "model")
+
+
+def test_the_cosine_needs_no_training_set_and_packs_with_its_cohort(data, tiny_conf):
+    shutil.move(data / "train", data / "cohort")
+    shutil.rmtree(data / "backend", ignore_errors=True)
+    confs = ("--conf", tiny_conf, "--conf", write_conf("mine", score="--score-norm=s-norm"))
+    recipe("--data", data, *confs, "--network", write_network("tiny.onnx"), "--projection=cosine")
+    tool("pack", "exp", "model")
+    model = Model.load("model")
+    assert len(model.parts[0].back_end.cohort) == 24  # speakers
+    speaker, test, expected = Path("exp/cosine/scores/trials.full").read_text().split()[:3]
+    audio = dict(
+        line.split() for side in ("enroll", "test") for line in (data / side / "wav.scp").read_text().splitlines()
+    )
+    keys = [
+        line.split()[0] for line in (data / "enroll/utt2spk").read_text().splitlines() if line.split()[1] == speaker
+    ]
+    voice = model.enroll(*(audio[key] for key in keys))
+    assert model.verify(voice, audio[test]).scores[0] == pytest.approx(float(expected), abs=0.01)

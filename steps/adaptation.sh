@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# For data with a set named adapt: adapt each system's PLDA to it.
+. "$(dirname "$0")/common.sh"
+
+for system in $systems; do
+  refresh adapt-plda --config="$conf/adapt.conf" --transform="$exp/$system/transform.mat" \
+    "$exp/$system/plda" "scp:$vectors/adapt.scp" "$exp/$system/adapted-plda"
+done
