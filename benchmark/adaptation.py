@@ -10,12 +10,13 @@ e.g.: benchmark/adaptation.py ivectors.npz campplus.npz voxceleb2-embeddings.npz
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
+from speaker_counts import recipe_options
 
-from svda import RECIPE, cli, conf
+from svda import cli
 from svda.backend.fitting import fit_plda, fit_projection
 from svda.backend.projections import PROJECTIONS
 from svda.jobs import Jobs
@@ -119,10 +120,6 @@ def error(back_end: BackEnd, enrolled: Labelled, tests: Labelled) -> float:
     return float(eer(roc(scores[trials], np.equal.outer(enrolled.speakers, tests.speakers)[trials])))
 
 
-def configured(group: type, name: str) -> Any:
-    return conf.build(group, conf.read_conf(str(RECIPE / f"conf/{name}.conf")))
-
-
 def main(*names: str) -> None:
     logging.disable(logging.INFO)
     for name in names:
@@ -130,9 +127,9 @@ def main(*names: str) -> None:
         cases = across_domains if "domains" in stored else within_one_domain
         for case in (case for draw in range(DRAWS) for case in cases(stored, np.random.default_rng(draw))):
             if case.training is not trained_on:
-                trained_on, options = case.training, configured(ProjectionOptions, "lda")
+                trained_on, options = case.training, recipe_options(ProjectionOptions, "lda")
                 transform = fit_projection(PROJECTIONS["lda"], trained_on, options, Jobs()).transform
-                plda = fit_plda(trained_on, transform, configured(PldaOptions, "plda"))[0]
+                plda = fit_plda(trained_on, transform, recipe_options(PldaOptions, "plda"))[0]
             adapted = methods(plda, normalise_length(project(transform, case.unlabelled.vectors)))
             back_ends = (BackEnd(model, transform, ScoreOptions()) for model in adapted.values())
             errors[case.name].append([error(back_end, case.enrolled, case.tests) for back_end in back_ends])
