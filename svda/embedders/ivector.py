@@ -2,8 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from svda import conf
 from svda.embedders.base import Embedding
-from svda.embedders.windows import LENGTH, STEP, Embed, slide
+from svda.embedders.windows import LENGTH, STEP, Stretch, slide
 from svda.io.audio.sound import Sound
 from svda.io.audio.utterances import AudioOptions
 from svda.io.kaldi import models
@@ -68,14 +67,11 @@ class IvectorEmbedder:
         return Embedding(vector, utterance.speech * self.front_end.mfcc.frame_shift / 1000)
 
     def windows(self, sound: Sound, channel: int = -1, rough: bool = False) -> Windows:
-        front_end = self.front_end.guarded()
+        def embed(stretch: Stretch, starts: np.ndarray, size: int) -> np.ndarray:
+            return self.extraction.of_windows(self._utterance("", stretch.mfcc, stretch.speech), starts, size)
 
-        def analyse(stretch: list[np.ndarray]) -> tuple[np.ndarray, Embed]:
-            features = front_end.of_signal("", iter(stretch))
-            return features.vad, partial(self.extraction.of_windows, self._utterance(*features))
-
-        audio = front_end.audio.for_sound(sound, channel)
-        return slide(sound, front_end.mfcc, audio, analyse, LENGTH, LENGTH / 2 if rough else STEP)
+        front_end = replace(self.front_end.guarded(), audio=self.front_end.audio.for_sound(sound, channel))
+        return slide(sound, front_end, embed, LENGTH, LENGTH / 2 if rough else STEP)
 
     def _utterance(self, key: str, mfcc: np.ndarray, vad: np.ndarray) -> Utterance:
         if self.extraction.aligner.speech.options.cmn_frames == "all" and vad.any():

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
@@ -13,7 +13,7 @@ import numpy as np
 from svda import conf
 from svda.embedders.base import Embedding
 from svda.embedders.families import BANDS, Family, FamilyOptions, filter_bank, find_family
-from svda.embedders.windows import LENGTH, STEP, Embed, slide, stretches
+from svda.embedders.windows import LENGTH, STEP, Stretch, slide, stretches
 from svda.io.audio import utterances
 from svda.io.audio.sound import Sound
 from svda.io.audio.utterances import WHOLE, AudioOptions, Segment
@@ -120,26 +120,19 @@ class NetworkEmbedder:
         return listener._of_segments(sound, [WHOLE])[0]
 
     def windows(self, sound: Sound, channel: int = -1, rough: bool = False) -> Windows:
-        front_end = FrontEnd(self.bank, self.detector.guarded(), self.audio)
+        front_end = FrontEnd(self.bank, self.detector.guarded(), self.audio.for_sound(sound, channel))
         halves = None if rough else halve(self.network, self.path, self.width)
-
-        def analyse(stretch: list[np.ndarray]) -> tuple[np.ndarray, Embed]:
-            _, cepstra, speech = front_end.of_signal("", iter(stretch))
-
-            def embed(starts: np.ndarray, size: int) -> np.ndarray:
-                frames = self.family.frames(stretch, cepstra, self.bank)[np.flatnonzero(speech)]
-                return self._of_windows(self._as_trained(frames, sound.samplerate), starts, size, halves)
-
-            return speech, embed
-
         length, step = (POOLED, STEP) if halves else (LENGTH, LENGTH if rough else LENGTH / 2)
-        audio = self.audio.for_sound(sound, channel)
-        return slide(sound, replace(self.bank, high_freq=TELEPHONE), audio, analyse, length, step)
+        return slide(sound, front_end, partial(self._of_windows, halves, sound.samplerate), length, step)
 
-    def _of_windows(self, frames: np.ndarray, starts: np.ndarray, size: int, halves: Halves | None) -> np.ndarray:
+    def _of_windows(
+        self, halves: Halves | None, rate: int, stretch: Stretch, starts: np.ndarray, size: int
+    ) -> np.ndarray:
         def alone(piece: np.ndarray) -> np.ndarray:
             return piece if self.network.takes_waveform else piece - piece.mean(axis=0)
 
+        frames = self.family.frames(stretch.blocks, stretch.mfcc, self.bank)
+        frames = self._as_trained(frames[np.flatnonzero(stretch.speech)], rate)
         if not halves or len(frames) <= size:
             return np.array([self._of_piece(alone(frames[start : start + size])).vector for start in starts])
         context = min(CONTEXT, len(frames))

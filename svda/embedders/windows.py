@@ -4,45 +4,53 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from svda import progress
 from svda.io.audio import utterances
 from svda.io.audio.sound import Sound
-from svda.io.audio.utterances import WHOLE, AudioOptions
+from svda.io.audio.utterances import WHOLE
 from svda.kernels import cores
-from svda.maths.mfcc import MfccOptions
+from svda.maths.bandwidth import TELEPHONE
 from svda.maths.turns import PAUSE, Windows
 from svda.stages.batches import batches
+from svda.stages.detection import Listener
+from svda.stages.features import FrontEnd
 
 STRETCH = 60  # seconds of audio that a thread takes at a time
 LONG = 600  # seconds of audio that get a progress bar
 LENGTH, STEP = 1.44, 0.24  # seconds
 
-# From the first frame of each window and their length, counted in frames of speech, to their vectors.
-Embed = Callable[[np.ndarray, int], np.ndarray]
-# From a stretch in blocks to its marks of speech, and a way to embed windows of that speech.
-Analyse = Callable[[list[np.ndarray]], tuple[np.ndarray, Embed]]
+
+class Stretch(NamedTuple):
+    blocks: list[np.ndarray]
+    mfcc: np.ndarray
+    speech: np.ndarray  # 1 for each frame of speech, and 0 for the others
 
 
-def slide(
-    sound: Sound, features: MfccOptions, audio: AudioOptions, analyse: Analyse, length: float, step: float
-) -> Windows:
-    signal = utterances.samples(sound, WHOLE, features, replace(audio, trim_zeros=False))  # which would shift the times
+# Gives the vectors of a stretch's windows, from their starts and their size, both counted in frames of speech.
+Embed = Callable[[Stretch, np.ndarray, int], np.ndarray]
+
+
+def slide(sound: Sound, front_end: FrontEnd, embed: Embed, length: float, step: float) -> Windows:
+    features, audio = front_end.mfcc, replace(front_end.audio, trim_zeros=False)  # trimming would shift the times
+    signal = utterances.samples(sound, WHOLE, replace(features, high_freq=min(features.top, TELEPHONE)), audio)
     rate, shift = features.sample_frequency, features.shift / features.sample_frequency
     size, hop = (max(1, round(seconds / shift)) for seconds in (length, step))
 
-    def of_stretch(stretch: list[np.ndarray]) -> tuple[int, list[np.ndarray]]:
-        speech, embed = analyse(stretch)
-        if not (count := len(frames := np.flatnonzero(speech))):
-            return sum(map(len, stretch)), []
+    def of_stretch(blocks: list[np.ndarray]) -> tuple[int, list[np.ndarray]]:
+        listener = Listener(np.concatenate(blocks), rate, seed=0)
+        stretch = Stretch(blocks, listener.mfcc(features), listener.find_speech(features, front_end.vad, strict=True))
+        if not (count := len(frames := np.flatnonzero(stretch.speech))):
+            return len(listener.signal), []
         grid = np.arange(0, count, hop)
-        vectors = embed(np.clip(grid + (hop - size) // 2, 0, max(count - size, 0)), min(size, count))
+        vectors = embed(stretch, np.clip(grid + (hop - size) // 2, 0, max(count - size, 0)), min(size, count))
         # Each window speaks for the step in its middle. A step with a pause in it is two, as the speaker may change.
         first = np.union1d(grid, np.flatnonzero(np.diff(frames) * shift > PAUSE) + 1)
         spans = shift * np.column_stack((frames[first], frames[np.append(first[1:], count) - 1] + 1))
-        return sum(map(len, stretch)), [vectors[first // hop].astype(np.float32), spans]
+        return len(listener.signal), [vectors[first // hop].astype(np.float32), spans]
 
     if sound.frames > LONG * sound.samplerate:
         signal = iter(progress.bar(signal, "listening", math.ceil(sound.frames / utterances.BLOCK)))

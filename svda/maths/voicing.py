@@ -9,11 +9,13 @@ from svda.kernels.runs import runs_with, widen
 from svda.maths.detector import FAINT, QUIET, Sounds
 
 SURE, POSSIBLE = 0.55, 0.05  # the probabilities that start a voice, and that carry it on
+CERTAIN = 0.8  # the probability that starts a turn
 MOSTLY = 0.2  # under this mean probability, a voice may be a moment's mistake, and vouches for nothing else
 ALIKE = 1.5  # how far a sound's cepstra may be from the voice's and still be like it, in standard deviations
 
 # In seconds:
 LAG = 0.1  # by how much the network may miss the ends of a voice
+TURN_LAG = 0.25  # and those of a turn
 BREATH, LOUD_BREATH = 0.5, 0.15  # less sound, or loud sound, than this between two voices is left alone
 MOMENT = 0.5
 BREAK = 0.12  # a sound ends at twice this much quiet
@@ -29,6 +31,11 @@ def without_voice(sounds: Sounds, lively: np.ndarray, probability: np.ndarray) -
     if mistaken.any() and (voiced & ~brief).any():
         return _strange(sounds, lively, voiced & ~mistaken, probability)
     return strange
+
+
+def in_turns(sounds: Sounds, probability: np.ndarray) -> np.ndarray:
+    """Mark the frames in which somebody surely speaks. Breaths and rustles do an embedding no harm, but are no turn."""
+    return widen(runs_with(probability > POSSIBLE, probability > CERTAIN, 1), sounds.frames(TURN_LAG))
 
 
 def _strange(sounds: Sounds, lively: np.ndarray, voiced: np.ndarray, probability: np.ndarray) -> np.ndarray:

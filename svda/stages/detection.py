@@ -10,7 +10,7 @@ from svda.kernels.runs import widen
 from svda.maths import detector
 from svda.maths.detector import DetectorOptions, Sounds
 from svda.maths.mfcc import MfccOptions, compute_mfcc, compute_vad
-from svda.maths.voicing import without_voice
+from svda.maths.voicing import in_turns, without_voice
 
 RATE = 8000
 CHUNK = 256  # samples for which the network gives one probability
@@ -38,8 +38,8 @@ class Listener:
             self._mfccs[features] = compute_mfcc([self._at(features.sample_frequency)], features, self.seed)
         return self._mfccs[features]
 
-    def find_speech(self, features: MfccOptions, options: DetectorOptions) -> np.ndarray:
-        """Return 1 for each frame of speech among the signal's MFCCs, and 0 for the others."""
+    def find_speech(self, features: MfccOptions, options: DetectorOptions, strict: bool = False) -> np.ndarray:
+        """Return 1 for each frame of speech among the signal's MFCCs, and 0 for the others. Turns are `strict`."""
         mfcc, analysis = self.mfcc(features), features if detector.suits(features) else ANALYSIS
         if options.detector == "energy":
             return compute_vad(mfcc, options)
@@ -52,7 +52,10 @@ class Listener:
         if options.speech_network and lively.any():
             chunks = np.pad(self._at(RATE), (0, -len(self._at(RATE)) % CHUNK)).reshape(-1, CHUNK)
             at = _nearest(analysis.centres(count), CHUNK / RATE / 2, CHUNK / RATE, len(chunks))
-            lively &= ~without_voice(sounds, lively, _voice_probabilities(chunks, at[lively])[at])
+            voice = _voice_probabilities(chunks, at[lively])[at]
+            lively &= ~without_voice(sounds, lively, voice)
+            if strict:
+                lively &= in_turns(sounds, voice)
         at = _nearest(features.centres(len(mfcc)), analysis.centres(1)[0], sounds.shift, count)
         return sounds.speech(options, lively)[at].astype(np.float32)
 
