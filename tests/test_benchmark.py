@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
-from support import ROOT, run, speech, write, write_audio
+from support import ROOT, planted, read_ark, run, speech, write, write_audio, write_labelled
 
 READERS = {"train-clean-5": {19: "F"}, "dev-clean": {84: "F"}, "dev-other": {116: "M"}}
 READERS["test-clean"] = {61: "M", 672: "M", 121: "F"}
@@ -70,3 +70,13 @@ def test_the_audio_is_coded_and_decoded(corpora):
     assert 6000 < paths["--opus"].stat().st_size * 8 / 2 < 17_000
     np.testing.assert_allclose(decoded, coded, atol=1e-4)
     assert 0.8 < np.corrcoef(plain, coded)[0, 1] < 0.9999
+
+
+def test_the_table_of_speaker_counts_shows_more_speakers_doing_better():
+    test, _ = write_labelled("test", planted([4] * 25, 12, seed=1))
+    keys = list(read_ark(test))
+    write("trials", "".join(f"{a} {b} {'non' * (a[:-4] != b[:-4])}target\n" for a in keys for b in keys if a < b))
+    script, training = ROOT / "benchmark/speaker_counts.py", write_labelled("train", planted([5] * 40, 12))
+    table = run([sys.executable, script, "--speakers=4,90", *training, test, "trials"]).stdout
+    few, many = ([float(cell.split()[0]) for cell in line.split("|")[1:-1]] for line in table.splitlines()[2:])
+    assert (few[0], many[0]) == (4, 40) and many[2] < few[2] < 50

@@ -28,7 +28,6 @@ from svda.stages.batches import batches
 
 log = logging.getLogger(__name__)
 
-
 WORTH_TIMING = 20_000  # vectors; fewer never take long
 
 
@@ -55,7 +54,7 @@ def train_svda_scatters(data: Labelled, options: SvdaOptions, jobs: Jobs) -> Sca
         solution = solve_svms(inputs, some or speaker_groups(len(data.sizes), options.one_vs_rest), options, jobs)
         _solved[data] = _Solved(problem, *solution, back, bool(some) or sample is not data)
     _, stats, shares, back, sampled = _solved[data]
-    # A sample misses many support vectors. With this much data nearly every vector is one, so all are taken.
+    # A sample misses many support vectors. With this much data most vectors are one, so all are taken.
     support = data if sampled else data.subset(stats.support > 0)
     notes = {"cost": options.cost, "sampled": sampled, **shares}
     return svda_scatters(data, support, stats, back, options)._replace(notes=notes)
