@@ -16,6 +16,7 @@ from svda import RECIPE, cli
 from svda.io import text
 from svda.options import Options, option
 
+SCORES = "svda-weighted-ovo/scores/trials.full"
 RUNS = ("lda", "svda", "exact")
 TEST_SPEAKERS, TEST_VECTORS = 50, 500
 
@@ -61,10 +62,8 @@ def main(work: str, options: ManyOptions) -> None:
         cost = measure([RECIPE / "run.sh", f"--data={data}", f"--exp={folder / name}", *words], folder / "log")
         print(f"{name}: {cost.seconds:.1f} s, {cost.memory / 1e9:.2f} GB", flush=True)
     if {"svda", "exact"} <= set(options.runs):
-        files = (folder / name / "svda-weighted-ovo/scores/trials.full" for name in ("svda", "exact"))
-        print(
-            f"sampled and exact scores correlate by {np.corrcoef([np.loadtxt(f, usecols=2) for f in files])[0, 1]:.6f}"
-        )
+        sampled, exact = (np.loadtxt(folder / name / SCORES, usecols=2) for name in ("svda", "exact"))
+        print(f"sampled and exact scores correlate by {np.corrcoef(sampled, exact)[0, 1]:.6f}")
 
 
 if __name__ == "__main__":
