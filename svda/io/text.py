@@ -10,6 +10,7 @@ from svda.errors import InputError
 from svda.io import files
 
 BLANKS = " \t\r\n\f\v"  # other Unicode spaces are part of an id, as in Kaldi
+_GAP = re.compile(r"[ \t\f\v]+")
 
 # Takes a message about one line. The default stops at the first; stage 0 collects them all.
 Report = Callable[[str], object]
@@ -44,7 +45,7 @@ def decode(data: bytes, where: str) -> str:
 
 
 def fields(line: str, most: int = 0) -> list[str]:
-    return re.split(r"[ \t\f\v]+", line, maxsplit=most)
+    return _GAP.split(line, most)
 
 
 def read_table(name: str | Path, report: Report = stop) -> dict[str, Row]:
@@ -65,7 +66,7 @@ def read_map(name: str | Path, report: Report = stop) -> dict[str, str]:
     """Read a table such as utt2spk, whose values are single words. Kaldi's `ark:` prefix is allowed."""
     rows = read_table(re.sub(r"^ark(,\w+)*:", "", str(name)), report)
     for row in rows.values():
-        if len(fields(row.value)) > 1:
+        if _GAP.search(row.value):
             report(f"{row.where} has the value '{row.value}', which is not one word. Ids cannot hold spaces.")
     return {key: row.value for key, row in rows.items()}
 
