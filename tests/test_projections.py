@@ -1,5 +1,6 @@
 import itertools
 import logging
+import sys
 from collections import Counter
 
 import numpy as np
@@ -251,3 +252,12 @@ def test_long_work_is_announced(name, caplog, monkeypatch):
     monkeypatch.setattr(sampling, "LONG", 0)
     trained(name, data)
     assert "minutes" in caplog.text and "--sample-above" in caplog.text
+
+
+def test_a_missing_libsvm_is_named(monkeypatch):
+    from svda.kernels import svm
+
+    monkeypatch.setitem(sys.modules, "libsvm", None)
+    svm._library.cache_clear()
+    with refused("SVDA needs libsvm"):
+        trained("train-svda", planted([4] * 9, 3))

@@ -5,8 +5,6 @@ import math
 import timeit
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -31,33 +29,16 @@ log = logging.getLogger(__name__)
 WORTH_TIMING = 20_000  # vectors; fewer never take long
 
 
-class _Solved(NamedTuple):
-    problem: tuple[str, float, float | None, int]
-    stats: SvmStats
-    shares: dict[str, float]
-    back: np.ndarray | None
-    sampled: bool
-
-
-# The last SVMs solved for each set of vectors. Strategies that only weight them differently share them in a sweep.
-_solved: WeakKeyDictionary[Labelled, _Solved] = WeakKeyDictionary()
-
-
 def train_svda_scatters(data: Labelled, options: SvdaOptions, jobs: Jobs) -> Scatters:
     if options.dim:  # SVDA's within-class scatter is part of LDA's, so this limit shows before any SVM is solved
         train_projection(data, lda_scatters(data)._replace(most=None), options)
-    problem = options.strategy.removeprefix("weighted-"), options.cost, options.shrinkage, options.sample_above
-    if data not in _solved or _solved[data].problem != problem:
-        sample = sample_vectors(data, options)
-        inputs, back = svm_inputs(sample, options)
-        some = _sample_pairs(sample, options)
-        solution = solve_svms(inputs, some or speaker_groups(len(data.sizes), options.one_vs_rest), options, jobs)
-        _solved[data] = _Solved(problem, *solution, back, bool(some) or sample is not data)
-    _, stats, shares, back, sampled = _solved[data]
+    sample = sample_vectors(data, options)
+    inputs, back = svm_inputs(sample, options)
+    some = _sample_pairs(sample, options)
+    stats, shares = solve_svms(inputs, some or speaker_groups(len(data.sizes), options.one_vs_rest), options, jobs)
     # A sample misses many support vectors. With this much data most vectors are one, so all are taken.
-    support = data if sampled else data.subset(stats.support > 0)
-    notes = {"cost": options.cost, "sampled": sampled, **shares}
-    return svda_scatters(data, support, stats, back, options)._replace(notes=notes)
+    support = data if some or sample is not data else data.subset(stats.support > 0)
+    return svda_scatters(data, support, stats.between, back, options)._replace(notes={"cost": options.cost, **shares})
 
 
 def _sample_pairs(data: Labelled, options: SvdaOptions) -> list[np.ndarray] | None:

@@ -1,4 +1,4 @@
-"""Projections at several dimensions and costs. Each set of SVMs is solved once, and each eigenproblem once."""
+"""Projections at several dimensions and costs. All the dimensions share one set of SVMs and one eigenproblem."""
 
 import logging
 import os
@@ -105,14 +105,12 @@ def variants(
 def _runs(
     sweep: SweepOptions, options_of: Mapping[str, ProjectionOptions]
 ) -> Iterator[tuple[str, Projection, ProjectionOptions, bool]]:
-    """Yield each system as configured, and then at each other cost, so that those which share SVMs come together."""
-    configured: list[tuple[str, Projection, Any]] = []
+    """Yield each system as configured, and then at each other cost."""
     for name in sweep.systems or sweep.known:
         system = find_system(name, sweep.known)
         if isinstance(system.method, Projection):
-            configured.append((name, system.method, system.fix(options_of[f"{system.projection} options"])))
-            yield *configured[-1], True
-    for cost in sweep.costs:
-        for name, method, options in configured:
-            if getattr(options, "cost", cost) != cost:
-                yield name, method, replace(options, cost=cost), False
+            options: Any = system.fix(options_of[f"{system.projection} options"])
+            yield name, system.method, options, True
+            for cost in sweep.costs:
+                if getattr(options, "cost", cost) != cost:
+                    yield name, system.method, replace(options, cost=cost), False

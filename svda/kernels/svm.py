@@ -6,13 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from svda.errors import InputError
+
 TOLERANCE = 1e-3  # libsvm's default stopping rule
 BYTES_PER_KERNEL_ENTRY = 24  # a node, the float32 it came from, and libsvm's cache
 
 
 @functools.cache
 def _library() -> tuple[Any, Any]:
-    from libsvm import svm
+    try:
+        from libsvm import svm
+    except ImportError:
+        raise InputError(
+            "SVDA needs libsvm, which is not installed. Use --projection lda, or see docs/install.md."
+        ) from None
 
     # A null pointer would bring back printing to stdout, and a Python callback would take the GIL for each pair.
     ignore_text = ctypes.cast(ctypes.CDLL(None).strlen, svm.PRINT_STRING_FUN)

@@ -37,7 +37,7 @@ class SvdaOptions(SampleOptions):
 class SvmStats(NamedTuple):
     """Sums over SVMs."""
 
-    between: np.ndarray  # (3, R, R) of w w', by how many of the two classes are all support vectors
+    between: np.ndarray  # (R, R) of w w', weighted
     support: np.ndarray  # (N,) the SVMs in which each vector is a support vector
     tally: np.ndarray  # (3,) coefficients: all, those not zero, those at the bound
 
@@ -93,54 +93,46 @@ def sampled_groups(speakers: int, share: float) -> list[np.ndarray] | None:
 def solve_groups(data: Labelled, groups: Sequence[np.ndarray], options: SvdaOptions) -> SvmStats:
     """Train the SVMs of some groups on standardised data."""
     count, size = data.vectors.shape
-    stats = SvmStats(np.zeros((3, size, size)), np.zeros(count, np.int64), np.zeros(3, np.int64))
-    if options.one_vs_rest:
-        parts = [_one_vs_rest(data, group, options.cost, stats) for group in groups]
-    else:
-        parts = [_one_vs_one(data, group, options.cost, stats) for group in groups]
-    normals, weak = map(np.concatenate, zip(*parts))
-    for kind in np.unique(weak):
-        chosen = normals[weak == kind]
-        stats.between[kind] = chosen.T @ chosen  # Eq. (7)
+    stats = SvmStats(np.zeros((size, size)), np.zeros(count, np.int64), np.zeros(3, np.int64))
+    solve = _one_vs_rest if options.one_vs_rest else _one_vs_one
+    normals = np.concatenate([solve(data, group, options, stats) for group in groups])
+    stats.between[...] = normals.T @ normals  # Eq. (7)
     return stats
 
 
 def svda_scatters(
-    data: Labelled, support: Labelled, stats: SvmStats, back: np.ndarray | None, options: SvdaOptions
+    data: Labelled, support: Labelled, between: np.ndarray, back: np.ndarray | None, options: SvdaOptions
 ) -> Scatters:
-    # The paper gives no formula for the weight. This one is the project's choice.
-    weights = (options.weak_weight if options.strategy == "weighted-ovo" else 1.0) ** np.arange(3)
     speakers = len(data.sizes)
     within = support.within_scatter() / support.count  # Eq. (8)
     planes = min(speakers if options.one_vs_rest else math.inf, math.comb(speakers, 2))
     reason = f"{speakers} speakers give {options.strategy}"
-    between = np.tensordot(weights, stats.between, axes=1)
     if back is None:
         return Scatters(between, within, int(planes), reason)
     share = WHITENED_SHARE if data.weights.sum() >= SPEAKERS_PER_DIMENSION * data.dim else 1.0
     return Scatters(back @ between @ back.T, within, int(planes), reason, auto_share=share, auto_blend=WHITENED_BLEND)
 
 
-def _one_vs_one(data: Labelled, group: np.ndarray, cost: float, stats: SvmStats) -> tuple[np.ndarray, np.ndarray]:
-    """Return the normal of each pair's SVM, and how many of its two speakers are all support vectors."""
+def _one_vs_one(data: Labelled, group: np.ndarray, options: SvdaOptions, stats: SvmStats) -> np.ndarray:
+    """Return the normal of each pair's SVM, times the root of its weight."""
     rows = np.concatenate([np.arange(data.bounds[s], data.bounds[s + 1]) for s in group])
     part = Labelled(data.vectors[rows], data.sizes[group])
-    y_alpha, _ = svm.solve_pairs(part.vectors, part.sizes, cost)  # (c, n): row n, in its SVM against speaker c
-    _count(stats, rows, y_alpha, cost, (len(group) - 1) * len(rows))
+    y_alpha, _ = svm.solve_pairs(part.vectors, part.sizes, options.cost)  # (c, n): row n, in its SVM against speaker c
+    _count(stats, rows, y_alpha, options.cost, (len(group) - 1) * len(rows))
 
     # w_ij is the sum of y alpha x over the vectors of speakers i and j. terms[i, j] holds speaker i's part of it.
     terms = np.array(
         [y_alpha[:, a:b].astype(np.float32) @ part.vectors[a:b] for a, b in itertools.pairwise(part.bounds)]
     )
     i, j = np.triu_indices(len(group), k=1)
-    normals = terms[i, j] + terms[j, i]
+    weights = data.weights[group[i]] * data.weights[group[j]]
+    if options.strategy == "weighted-ovo":  # the paper gives no formula, so this one is the project's choice
+        all_support = np.logical_and.reduceat(y_alpha != 0, part.bounds[:-1], axis=1).astype(int)
+        weights *= options.weak_weight ** (all_support[i, j] + all_support[j, i])
+    return (terms[i, j] + terms[j, i]) * np.sqrt(weights, dtype=np.float32)[:, None]
 
-    normals *= np.sqrt(data.weights[group[i]] * data.weights[group[j]], dtype=np.float32)[:, None]
-    all_support = np.logical_and.reduceat(y_alpha != 0, part.bounds[:-1], axis=1).astype(int)
-    return normals, all_support[i, j] + all_support[j, i]
 
-
-def _one_vs_rest(data: Labelled, group: np.ndarray, cost: float, stats: SvmStats) -> tuple[np.ndarray, np.ndarray]:
+def _one_vs_rest(data: Labelled, group: np.ndarray, options: SvdaOptions, stats: SvmStats) -> np.ndarray:
     """Solve each speaker against its nearest rivals, adding any vector that breaks the margin, until none does.
 
     Vectors outside the margin have no say in an SVM, so this is the full problem's solution without its kernel.
@@ -157,17 +149,17 @@ def _one_vs_rest(data: Labelled, group: np.ndarray, cost: float, stats: SvmStats
             inside = np.flatnonzero(scores > margins[i])
             if not len(inside):
                 unsolved.remove(i)
-                _count(stats, np.concatenate((own[i], rivals[i])), solutions[i][None], cost, len(scores))
+                _count(stats, np.concatenate((own[i], rivals[i])), solutions[i][None], options.cost, len(scores))
                 continue
             # Taking the near misses too saves a round.
             outside = len(scores) - len(own[i]) - len(rivals[i])
             added = min(len(inside) + RIVALS // 4, max(RIVALS, len(rivals[i])), outside)
             rivals[i] = np.concatenate((rivals[i], np.sort(np.argpartition(-scores, added - 1)[:added])))
             vectors = data.vectors[np.concatenate((own[i], rivals[i]))]
-            coefficients, rho = svm.solve_pairs(vectors, np.array([len(own[i]), len(rivals[i])]), cost)
+            coefficients, rho = svm.solve_pairs(vectors, np.array([len(own[i]), len(rivals[i])]), options.cost)
             solutions[i] = coefficients.sum(axis=0)
             normals[i], margins[i] = solutions[i].astype(np.float32) @ vectors, rho[0] - 1 + svm.TOLERANCE / 2
-    return normals * np.sqrt(data.weights[group])[:, None], np.zeros(len(group), int)
+    return normals * np.sqrt(data.weights[group])[:, None]
 
 
 def _count(stats: SvmStats, rows: np.ndarray, coefficients: np.ndarray, cost: float, possible: int) -> None:
