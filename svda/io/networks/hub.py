@@ -103,7 +103,8 @@ def _explain(error: Exception, model: str) -> str:
             f"the model is gated. Accept its terms at https://huggingface.co/{model}, and set HF_TOKEN to your token."
         )
     # The hub answers a stranger with 401 whether a model is private or absent.
-    if isinstance(error, errors.HfHubHTTPError) and error.response.status_code == 401:
+    status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
+    if status == 401 or isinstance(error, errors.RepositoryNotFoundError):
         return "it has no public model of that name. Check the spelling; for a private one, set HF_TOKEN to your token."
     if constants.HF_HUB_OFFLINE:
         return "HF_HUB_OFFLINE is set, and it has not been downloaded before. Unset that, or give a file."
