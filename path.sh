@@ -25,15 +25,19 @@ print(*project["optional-dependencies"].get(sys.argv[1], project["dependencies"]
 
 # uv takes seconds where pip takes a minute. It does not read pip's settings, so it is told pip's index.
 svda_install_quickly() {
-  local index
-  index=${PIP_INDEX_URL:-$("$SVDA_PYTHON" -m pip config get global.index-url 2>/dev/null)}
-  svda_pip install --only-binary :all: uv &&
-    .venv/bin/uv pip install --quiet --python "$SVDA_PYTHON" ${index:+"--default-index=$index"} \
-      --only-binary :all: --no-binary libsvm-official --editable .
+  local python=$1 index
+  "$python" -c 'import pip' || { "$SVDA_PYTHON" -m ensurepip && python=$SVDA_PYTHON; } || return 1
+  index=${PIP_INDEX_URL:-$("$python" -m pip config get global.index-url)}
+  "$python" -m pip install --disable-pip-version-check --only-binary :all: --target .venv/uv uv &&
+    .venv/uv/bin/uv pip install --python "$SVDA_PYTHON" ${index:+"--default-index=$index"} \
+      --only-binary :all: --no-binary libsvm-official --editable . pip || return 1
+  # uv leaves the bytecode to the first import, which may not be allowed to write it. An idle core does that meanwhile.
+  nice -n 19 "$SVDA_PYTHON" -m compileall -qq -x /tests/ .venv/lib/python*/site-packages/{numpy,numba,scipy,} </dev/null &
 }
 
 # For a machine that lacks some wheel or a compiler. What the i-vector recipe can do without is left out if it fails.
 svda_install_what_can_be() {
+  "$SVDA_PYTHON" -m ensurepip >/dev/null || return 1
   svda_packages | grep -v -e onnx -e silero -e libsvm | svda_pip install --prefer-binary --requirement /dev/stdin &&
     svda_pip install --no-deps --editable . || return 1
   svda_packages | grep -e onnx -e silero | svda_pip install --only-binary :all: --requirement /dev/stdin ||
@@ -46,11 +50,11 @@ svda_build_environment() {
   local python SVDA_PYTHON=$SVDA_ROOT/.venv/bin/python
   python=$(svda_find_python) || return 1
   echo "Building the Python environment in $SVDA_ROOT/.venv. This happens once." >&2
-  "$python" -m venv --clear "$SVDA_ROOT/.venv" && (
+  "$python" -m venv --without-pip --clear "$SVDA_ROOT/.venv" && (
     cd "$SVDA_ROOT" || exit
     # libsvm's build asks for OpenMP, which Apple's compiler lacks and svda does not use. This makes clang drop it.
     export CCC_OVERRIDE_OPTIONS='# x-fopenmp'
-    svda_install_quickly >.venv/uv.log 2>&1 || svda_install_what_can_be
+    svda_install_quickly "$python" >.venv/uv.log 2>&1 || svda_install_what_can_be
   ) >&2 && svda_requirements >"$SVDA_ROOT/.venv/built-for"
 }
 

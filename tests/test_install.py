@@ -11,7 +11,7 @@ from support import ROOT, run, write
 STAND_IN = """#!/bin/bash
 case "$*" in
 --version) echo "Python {version}.0" ;;
-"-m venv"*) mkdir -p "$4/bin" && cp "$0" "$4/bin/python" && cp "$0" "$4/bin/uv" && echo {version} >"$4/version" ;;
+"-m venv"*) mkdir -p "$5"/{{,uv/}}bin && cp "$0" "$5/bin/python" && cp "$0" "$5/uv/bin/uv" && echo {version} >"$5/version" ;;
 -c*) exec {python} "$@" ;;
 *install*)
   line="${{0##*/}} $* $([[ $* == */dev/stdin ]] && tr '\\n' ' ') $CCC_OVERRIDE_OPTIONS"
@@ -25,7 +25,7 @@ def build(pythons, ok=True, **variables):
     """Source a copy of path.sh on a machine with these Pythons and no compiler."""
     for name, version in pythons.items():
         write(f"tools/{name}", STAND_IN.format(version=version, python=sys.executable)).chmod(0o755)
-    for name in ("bash", "cat", "cmp", "cp", "dirname", "grep", "mkdir", "tr"):
+    for name in ("bash", "cat", "cmp", "cp", "dirname", "grep", "mkdir", "nice", "tr"):
         Path("tools", name).symlink_to(shutil.which(name))
     for name in ("path.sh", "pyproject.toml"):
         shutil.copy(ROOT / name, ".")
