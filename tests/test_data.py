@@ -85,7 +85,7 @@ def test_faults_in_numpy_files_name_their_cause(vectors):
 def test_kaldi_cuts_the_segments_that_we_write(kaldi):
     write("d/wav.scp", f"r {write_audio('r.wav', speech()).absolute()}\n")
     write("d/segments", "a r 0 0.5\nb r 0.5 -1 0\n")
-    write_sources(read_data_dir(Path("d"), "wav.scp", text.stop, False), Path("clean"))
+    write_sources(read_data_dir(Path("d"), "wav.scp", text.stop, False), Path("clean"), Path("clean"))
     cuts = shell(
         "extract-segments scp:clean/wav.scp clean/segments ark:- | wav-to-duration --read-entire-file ark:- ark,t:-"
     )
