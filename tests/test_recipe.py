@@ -185,7 +185,7 @@ def test_embeddings_with_adaptation_and_calibration(data, finished):
     for name in ("train", "adapt", "enroll", "test"):
         shutil.copy(finished / f"ivectors/{'train' if name == 'train' else 'test'}.scp", data / name / "embeddings.scp")
     (data / "adapt/utt2spk").unlink()
-    recipe("--data", data, "--calibrate", "--sweep-dims=21")
+    recipe("--data", data, "--calibrate", "--dim=21", "--sweep-dims=21")
     raw, llrs = scores_in(f"exp/{DEFAULT.replace('scores', 'raw-scores')}"), scores_in(f"exp/{DEFAULT}")
     assert np.abs(raw - scores_in(finished / DEFAULT)).max() > 0.5
     np.testing.assert_allclose(

@@ -15,7 +15,7 @@ ONE_RUN = ("exp", "conf", "stage", "stop_stage", "nj", "cmd", "parts_at_once")  
 
 @dataclass(frozen=True)
 class RunOptions(Options):
-    data: str = option("", "A folder of Kaldi data directories: train, test and, optionally, enroll, backend and adapt")
+    data: str = option("", "Kaldi data directories: train, test and, optionally, enroll, backend, adapt and cohort")
     corpus: str = option("synthetic", "A corpus to prepare, without --data", CORPORA)
     corpus_dir: str = option("", "Where that corpus is")
     network: str = option(
@@ -31,7 +31,7 @@ class RunOptions(Options):
         None, "The dimensions that every projection keeps; auto leaves it to their confs", at_least=1
     )
     strategy: str = option("weighted-ovo", "SVDA's strategy, normally set in conf/svda.conf")
-    plugins: tuple[str, ...] = option((), "Python files with projections of your own; see docs/back-end.md")
+    plugins: tuple[str, ...] = option((), "Python files with projections or scorers of your own; see docs/back-end.md")
     durations: tuple[float, ...] = option((), "Also score tests cut to these seconds of speech", above=0)
     backend_gender: str = option("all", "Train stages 5 and 6 on one gender", ("all", "m", "f"))
     sweep_dims: tuple[int, ...] = option((), "Also score the tests at these dimensions", at_least=1)
