@@ -10,7 +10,9 @@ if [ -z "$parts" ] && [ -d "$data/adapt" ] && [ -d "$data/backend" ]; then
 fi
 common=("${jobs[@]}" --plugins="$plugins" --utt2spk="$data/enroll/utt2spk")
 if [ -n "$embedder" ]; then common+=(--check-scale=false); fi # vectors that are all made here are all made alike
-if [ -d "$data/cohort" ]; then common+=(--cohort="scp:$vectors/cohort.scp" --cohort-list="$data/cohort/utt2spk"); fi
+if [ -d "$data/cohort" ]; then
+  common+=(--cohort="scp:$vectors/cohort.scp" --cohort-list="$data/cohort/utt2spk" --cohort-means=true)
+fi
 
 for system in $systems; do
   [ -z "$parts" ] || break

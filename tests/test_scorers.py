@@ -111,9 +111,9 @@ def test_the_examples_agree_with_their_formulas():
     np.testing.assert_allclose(ratios - model.evidence(scales[0], read[0]), expected, atol=1e-8)
 
 
-def crowded(speakers):
+def crowded(speakers, seed=0):
     """Half the speakers lie far out along one axis, where impostors score high until they are normalised."""
-    data = planted([6] * speakers, 12, spread=2.5)
+    data = planted([6] * speakers, 12, seed, spread=2.5)
     return data.with_vectors(data.vectors + np.outer(data.speakers % 2 * (1 + data.speakers % 3), 10 * np.eye(12)[0]))
 
 
@@ -140,13 +140,18 @@ def test_auto_can_follow_another_plda():
     np.testing.assert_array_equal(score(*auto, plda="other"), score("--check-scale=false"))
 
 
-@pytest.mark.parametrize(("speakers", "chosen"), [(30, "none"), (120, "as-norm")])
-def test_a_cohort_of_speakers_means(speakers, chosen):
+def test_a_cohort_of_speakers_means():
     prepare()
-    table, utt2spk = write_labelled("cohort", cohort := planted([4] * speakers, 12, seed=2))
+    table, utt2spk = write_labelled("cohort", cohort := planted([4] * 30, 12, seed=2))
     write_ark("ark:means.ark", {f"s{number:03d}": mean for number, mean in enumerate(cohort.speaker_means)})
-    found = score("--score-norm=auto", f"--cohort={table}", f"--cohort-list={utt2spk}", "--cohort-means=true")
-    np.testing.assert_allclose(found, score(f"--score-norm={chosen}", "--cohort=ark:means.ark"), atol=1e-4)
+    found = score("--score-norm=as-norm", f"--cohort={table}", f"--cohort-list={utt2spk}", "--cohort-means=true")
+    np.testing.assert_allclose(found, score("--score-norm=as-norm", "--cohort=ark:means.ark"), atol=1e-4)
+
+
+@pytest.mark.parametrize(("speakers", "chosen"), [(1, "none"), (300, "as-norm")])
+def test_a_cohort_of_ones_own_is_put_to_the_test(speakers, chosen):
+    prepare(crowded(400), *CHOOSING, f"--cohort={write_labelled('cohort', crowded(speakers, seed=3))[0]}")
+    assert read_notes("plda")["score_norm"] == chosen
 
 
 def test_the_unadapted_contrast():

@@ -31,7 +31,7 @@ from svda.maths.calibration import CalibrationOptions, train_calibration
 from svda.maths.scoring import ScoreOptions
 from svda.options import Options, option, spell_all
 from svda.report import flaws
-from svda.stages.back_end import CohortOptions, read_normalisation
+from svda.stages.back_end import OthersOptions, read_normalisation
 
 log = logging.getLogger(__name__)
 
@@ -170,9 +170,9 @@ def _pack_part(exp: Experiment, system: str, folder: Path, credits: dict[str, st
     arks = {name: f"ark:{exp.vectors(name).with_suffix('.ark')}" for name in ("backend", "cohort")}
     given = {"train": arks["backend"], "train_utt2spk": str(exp.backend_speakers())} if trained else {}
     if exp.has("cohort", "utt2spk"):
-        given |= {"cohort": arks["cohort"], "cohort_list": str(exp.data("cohort", "utt2spk"))}
+        given |= {"cohort": arks["cohort"], "cohort_list": str(exp.data("cohort", "utt2spk")), "cohort_means": "true"}
     settings = conf.as_settings(exp.settings.values(f"{system}/score") | given)
-    scoring, others = conf.build(ScoreOptions, settings), conf.build(CohortOptions, settings)
+    scoring, others = conf.build(ScoreOptions, settings), conf.build(OthersOptions, settings)
     if scoring.scoring not in SCORERS:
         raise InputError(f"{system} scores by a plug-in, which a packed model cannot hold. Pack another --system.")
     scoring, cohort = read_normalisation(scoring, others, str(exp.plda(system)), Lineage())

@@ -64,7 +64,7 @@ def read_means(spec: str, utt2spk: str, lineage: Lineage) -> np.ndarray:
     entries = tables.index(spec, lineage)
     data = _by_speaker(entries, {k: s for k, s in text.read_map(utt2spk).items() if k in entries}, spec, utt2spk)[2]
     if len((data := data.subset(has_speech(data.vectors))).sizes) < 2:
-        raise InputError(f"{utt2spk} has fewer than two speakers with speech. Add some, or set --cohort-means=false.")
+        raise InputError(f"{utt2spk} has fewer than two speakers with speech. Add some.")
     return data.speaker_means.astype(np.float32)
 
 
