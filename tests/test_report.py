@@ -275,6 +275,7 @@ def test_contrasts_join_one_systems_table_and_are_conditions_of_several():
     said, (own, other) = report_on(scorings)
     assert "Clearly higher EER than 'plda adapted': 'plda'." in said and "Condition" not in said
     assert float(other["eer_diff"]) == pytest.approx(float(other["eer"]) - float(own["eer"]), abs=2e-4)
+    assert "than 'plda adapted': 'plda'." in report_on(scorings | {shutil.copy("a", "twin"): svda})[0]
     scorings |= {"c": svda, "d": svda._replace(setting="unadapted", adapted=False, is_contrast=True)}
     said, rows = report_on(scorings)
     assert [row["baseline"] for row in rows] == ["lda", "lda", "lda", "svda"]

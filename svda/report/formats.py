@@ -13,7 +13,7 @@ from svda.report.tables import FLATTERED, Cell, Table, caveat
 
 NO_LABELS = "The trials have no labels, so there are scores, in each system's folder, but no error rates."
 
-WIDEST = 132  # characters, as in a wide terminal or across a page
+TERMINAL, PAGE = 132, 155  # widths, in characters
 
 COLUMNS = (
     *("system", "duration", "eer", "min_dcf", "scores", "trials", "gender", "setting", "dim", "cost", "corpus"),
@@ -33,7 +33,7 @@ _LATEX = {
 
 def as_text(headline: str, tables: Sequence[Table], legend: str) -> str:
     lines = ["", _one_line(headline)]
-    for table in _narrowed(tables):
+    for table in _narrowed(tables, TERMINAL):
         rows, widths = _plain(table)
         sides = [str.ljust if place < table.words else str.rjust for place in range(len(widths))]
         aligned = ("  ".join(side(cell, width) for side, cell, width in zip(sides, row, widths)) for row in rows)
@@ -75,7 +75,7 @@ def as_latex(headline: str, tables: Sequence[Table], legend: str) -> str:
         return f"${value}$" + (rf" {{\scriptsize ${cell.interval}$}}" if cell.interval else "")
 
     lines = []
-    for table in _narrowed(tables):
+    for table in _narrowed(tables, PAGE):
         rows = [[*map(word, row[: table.words]), *map(figure, row[table.words :])] for row in table.rows]
         caption = escaped(" ".join([f"{headline.rstrip('.')}.", f"{table.title}.", *table.notes, legend]))
         lines += [
@@ -135,7 +135,7 @@ def _plain(table: Table) -> tuple[list[list[str]], list[int]]:
     return rows, [max(map(len, column)) for column in zip(*rows)]
 
 
-def _narrowed(tables: Sequence[Table]) -> Iterator[Table]:
+def _narrowed(tables: Sequence[Table], widest: int) -> Iterator[Table]:
     """A table that is too wide goes on below, with its words again."""
 
     def part(table: Table, figures: slice) -> Table:
@@ -144,12 +144,12 @@ def _narrowed(tables: Sequence[Table]) -> Iterator[Table]:
 
     for table in tables:
         _, widths = _plain(table)
-        if sum(widths) + 2 * (len(widths) - 1) <= WIDEST or len(widths) <= table.words + 2:
+        if sum(widths) + 2 * (len(widths) - 1) <= widest or len(widths) <= table.words + 2:
             yield table
         else:
             middle = (table.words + len(widths) + 1) // 2
             left, right = part(table, slice(table.words, middle)), part(table, slice(middle, None))
-            yield from _narrowed([left._replace(notes=[]), right._replace(title="Continued")])
+            yield from _narrowed([left._replace(notes=[]), right._replace(title="Continued")], widest)
 
 
 def _one_line(text: str) -> str:

@@ -98,7 +98,12 @@ def _across(comparison: Comparison, grid: Grid, costs: Costs) -> Table:
     notes += [tables.BY_CHANCE] * any(cell.is_clear for row in rows for cell in row)
     notes += [*tables.sameness([result for result in every if result.scoring.system not in systems]), *_cautions(grid)]
     subject = f"EER % / {cost}" + " on the paper's scale" * _has_papers_scale(comparison, costs)
-    return Table(_title(comparison, every[0], subject), ["Condition", *systems], rows, notes)
+    title, setting = _title(comparison, every[0], subject), every[0].scoring.setting
+    if len(dims := {result.scoring.dim for result in every}) == 1 and all(dims):
+        title += f", dim {every[0].scoring.dim}"
+    if setting == "two-thirds" or (setting == "configured" and comparison.is_papers):
+        title += " (as in the paper's Table 2)"
+    return Table(title, ["Condition", *systems], rows, notes)
 
 
 def _title(comparison: Comparison, result: Result, subject: str) -> str:
@@ -121,7 +126,7 @@ def _gain(result: Result | None, base: Result, place: int) -> Cell:
     if not result or result is base or result.same_as:
         return Cell("")
     gain = result.gains_over(base)[place]
-    interval = "[{:+z.1f}, {:+z.1f}]".format(*gain.interval) if gain.interval else ""
+    interval = "[{:+.1f}, {:+.1f}]".format(*gain.interval) if gain.interval else ""
     return Cell(f"{gain.value:+z.1f}", interval, gain.is_clear)
 
 

@@ -23,7 +23,8 @@ caption { text-align: left; font-weight: 600 } .table + .table { margin-top: 1em
 th, td { padding: .25em .7em; text-align: right; border-bottom: 1px solid #e4e4e4; vertical-align: top }
 th { border-bottom-color: #888; vertical-align: bottom } .word { text-align: left } td.word { overflow-wrap: anywhere }
 small, figcaption, .legend { color: #555; font-size: .85em }
-.detail td { font-size: .9em } .detail .word { padding-left: 2em } tr:has(+ .detail) td { border: 0; padding-bottom: 0 }
+.detail td { font-size: .9em } .detail .word { padding-left: 2em } tr:has(+ .detail) td { border: 0 }
+table:has(.detail) { table-layout: auto; font-size: .88em; white-space: nowrap } .detail small { display: block }
 td small { white-space: nowrap } td.word small { display: block }
 .plots { display: flex; flex-wrap: wrap; gap: 1.5em; align-items: end } figure { margin: 1em 0; max-width: 100% }
 img { max-width: 100%; zoom: .62 } figcaption { width: 0; min-width: 100% }

@@ -59,9 +59,9 @@ def cost_name(costs: Costs) -> str:
 
 def groups(results: Sequence[Result]) -> list[list[Result]]:
     """Gather the results that are compared with each other. Contrasts are among them if there is only one system."""
-    found, is_alone = defaultdict(list), len({result.scoring.system for result in results}) == 1
+    found, shown = defaultdict(list), {r.scoring.system for r in results if r.is_main and not r.same_as}
     for result in results:
-        if is_alone or not result.scoring.is_contrast:
+        if not result.scoring.is_contrast or shown == {result.scoring.system}:
             found[result.condition, result.scoring.group].append(result)
     return list(found.values())
 

@@ -179,11 +179,6 @@ def read_scores(name: str, trials: Trials) -> np.ndarray:
     return scored.values[places]
 
 
-def read_each(names: Sequence[str], trials: Trials) -> np.ndarray:
-    """Return the (N, K) scores of several systems."""
-    return np.column_stack([read_scores(name, trials) for name in names])
-
-
 def read_systems(first: Listing, others: Sequence[str]) -> tuple[Trials, np.ndarray]:
     """Return the pairs of the first system, and the (N, K) scores that all give them."""
     pairs = _read(first)
