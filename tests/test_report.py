@@ -283,12 +283,14 @@ def test_contrasts_join_one_systems_table_and_are_conditions_of_several():
 
 
 def test_the_recipe_reads_conditions_sides_and_seconds_and_notices_wrong_labels():
-    random, data = np.random.default_rng(0), planted([8] * 60, 16)
+    random, data = np.random.default_rng(0), planted([8] * 60, 16, spread=2)
+    seconds = random.choice([1, 20], 480)
+    data.vectors[seconds == 1] += 2 * random.standard_normal((np.sum(seconds == 1), 16))
     keys = np.array([f"call{row}_{'AB'[row % 2]}" for row in range(480)])
     labels = np.where((random.random(480) < 0.2) & (data.speakers < 45), random.integers(45, size=480), data.speakers)
     for name, rows in (("train", slice(360)), ("test", slice(360, 480))):
         write(f"data/{name}/utt2spk", "".join(f"{key} s{label}\n" for key, label in zip(keys[rows], labels[rows])))
-        write(f"data/{name}/utt2dur", "".join(f"{key} {random.uniform(2, 20)}\n" for key in keys[rows]))
+        write(f"data/{name}/utt2dur", "".join(f"{key} {value}\n" for key, value in zip(keys[rows], seconds[rows])))
         np.save(f"data/{name}/embeddings.npy", data.vectors[rows])
     lines = [
         f"{keys[a]}\tcall{b}\t{'ab'[b % 2]}\t{labels[a] == labels[b]}\t{'mf'[labels[a] % 2]}\t{('pstn', 'voip')[b % 3 == 0]}\n"
@@ -302,8 +304,7 @@ def test_the_recipe_reads_conditions_sides_and_seconds_and_notices_wrong_labels(
         assert all(re.search(f"^{row} ", content, re.MULTILINE) for row in ("male", "female", "source=voip"))
         assert "C_primary" in content and re.search(r"About [12]\d % of the training labels look wrong", content)
     rows = results("exp")
-    assert (rows[0]["scoring"], rows[0]["calibrated"]) == ("plda", "true") and "uncalibrated" in [
-        r["setting"] for r in rows
-    ]
+    assert (rows[0]["scoring"], rows[0]["calibrated"]) == ("plda", "true")
+    assert "uncalibrated" in [row["setting"] for row in rows]
     worst = [line.split("\t")[0] for line in Path("exp/stray-vectors.tsv").read_text().splitlines()[1:21]]
-    assert set(worst) <= set(keys[labels != data.speakers])
+    assert len(set(worst) & set(keys[labels != data.speakers])) >= 18

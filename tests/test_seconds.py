@@ -10,11 +10,11 @@ from svda.maths.metrics import cllr
 from svda.maths.scoring import NO_SPEECH
 
 
-def write_trials(name, shortest=1, longest=30, count=8000):
+def write_trials(name, shortest=1, longest=30, count=8000, speakers=50):
     """Scores whose reliability falls with the speech on both sides. Returns the labels and the true ratios."""
     random = np.random.default_rng(len(name))
-    labels, seconds = random.random(count) < 0.3, np.geomspace(shortest, longest, 50)
-    models, tests = random.integers(50, size=(2, count))
+    labels, seconds = random.random(count) < 0.3, np.geomspace(shortest, longest, speakers)
+    models, tests = random.integers(speakers, size=(2, count))
     weight = 4.5 - 2.2 * (seconds[models] ** -0.5 + seconds[tests] ** -0.5)
     scores = random.normal(labels - 0.5, weight**-0.5)
     pairs = [f"m{model} t{row}" for row, model in enumerate(models)]
@@ -43,14 +43,14 @@ def test_the_true_ratios_are_recovered_and_the_plain_calibration_stays(systems):
     assert cllr(scores_in("llrs"), labels) < cllr(scores_in("alike"), labels) - 0.02
 
 
-@pytest.mark.parametrize("longest", [10, 10.2])
-def test_trials_of_one_length_say_nothing_of_others(longest):
-    write_trials("dev", 10, longest)
+@pytest.mark.parametrize("poor", [{"speakers": 5}, {"shortest": 10, "longest": 15}])
+def test_few_speakers_or_like_lengths_teach_nothing(poor):
+    write_trials("dev", **poor)
     write_trials("eval")
     tool("train-calibration", *lengths("dev"), "dev/trials", "dev/scores", "model")
     tool("apply-calibration", "model", "eval/scores", "alike")
     tool("apply-calibration", *lengths("eval"), "model", "eval/scores", "llrs")
-    assert np.abs(scores_in("llrs") - scores_in("alike")).mean() < 0.4
+    assert Path("llrs").read_text() == Path("alike").read_text()
 
 
 def test_cut_tests_silence_and_faults():
@@ -63,6 +63,9 @@ def test_cut_tests_silence_and_faults():
     tool("apply-calibration", table, "--max-speech=2", "model", "s", "cut")
     (long, short, silent), cut = scores_in("whole"), scores_in("cut")
     assert long > short == cut[0] == cut[1] and silent == NO_SPEECH
+    write("utt2dur", "a 9\nlong 3000\nshort 30\nnone 0\n")
+    tool("apply-calibration", table, "model", "s", "beyond")
+    assert scores_in("beyond")[0] == scores_in("beyond")[1]
     for content, message in (("a 9\nlong 20\n", "lacks the seconds of 2 ids in s"), ("a 9,5\n", "utt2dur:1: 'a' has")):
         write("utt2dur", content)
         with refused(message):

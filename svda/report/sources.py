@@ -123,7 +123,7 @@ def _contrasts(exp: Experiment, system: str, trials: str) -> dict[str, Path]:
     folder, run = exp.root / system / "contrasts" / f"{trials}.full", exp.settings.run
     paths = {name: folder / name for name in ("raw", "as-norm", "unadapted") if dependencies.exists(folder / name)}
     # Calibration shows in the error rates only if it goes by the seconds of speech.
-    if run.calibrate and not run.fuse and "by_seconds" in read_notes(str(exp.calibration(system))):
+    if run.calibrate and not run.fuse and read_notes(str(exp.calibration(system))).get("by_seconds"):
         paths["uncalibrated"] = exp.raw_scores(system, trials)
     return paths
 
