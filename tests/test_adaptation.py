@@ -58,6 +58,16 @@ def test_it_gains_what_kaldis_rule_does_in_a_new_domain(sizes):
     assert after < kaldi < 0.8 * before
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_any_set_gives_a_model(seed):
+    random = np.random.default_rng(seed)
+    dim, count = random.choice([1, 3, 60]), random.choice([2, 3, 7, 40])
+    plda = fit_plda(planted([4] * random.choice([2, 80]), dim, spread=random.choice([0, 5])), None, PldaOptions())[0]
+    vectors = planted([1] * count, dim, seed, spread=4).vectors[random.integers(random.choice([1, count]), size=count)]
+    adapted = fit_adapted_plda(plda, {}, vectors, None, AdaptOptions("auto"), ScaleOptions())[0]
+    assert np.isfinite(adapted.transform).all() and adapted.psi.min() >= 0
+
+
 def test_clusters_are_the_speakers():
     training, others = planted([8] * 200, DIM, spread=2), planted([9] * 20, DIM, seed=1, spread=2)
     plda = fit_plda(training, TRANSFORM, PldaOptions())[0]

@@ -23,7 +23,7 @@ def fit_adapted_plda(
     if known := Scale.all_in(notes):
         notes = notes | Scale.of(vectors).as_notes(known)
     vectors = normalise_length(project(transform, vectors))
-    if options == AdaptOptions("auto"):
+    if options == AdaptOptions("auto"):  # whoever sets a scale means Kaldi's rule
         plda, shares = by_speakers(plda, found := find_speakers(plda, vectors))
         moved = "the mean moved {:.0%} of the way, and the covariances {:.0%} within and {:.0%} between speakers"
         how = f"in {len(found.sizes)} clusters: {moved.format(*shares)}"

@@ -85,7 +85,7 @@ def by_speakers(plda: Plda, found: Labelled) -> tuple[Plda, list[float]]:
     shift = shares[0] * whole.mean
     # A trial may have one side in each domain, so the shift also counts as a difference within speakers.
     within = unit + shares[1] * whole.within + np.outer(shift, shift)
-    between = psi + shares[2] * whole.between
+    between, within = diagonalise(shift, psi + shares[2] * whole.between, within).covariances  # none below zero
     excess = _excess(within + between, *(unit + psi + half.within + half.between for half in (first, second)))
     back = np.linalg.inv(plda.transform)
     between, within = (back @ part @ back.T for part in (between + 0.3 * excess, within + 0.7 * excess))
