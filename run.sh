@@ -35,11 +35,8 @@ done
 if [ "$stop_stage" -ge 8 ] && [ -z "$inner" ] && [ -f "$exp/results.txt" ]; then
   cat "$exp/results.txt"
   echo "The report is $exp/report.html"
-  case $projections in
-    *,*) ;;
-    *)
-      if [ "$projections" = lda ]; then other=svda; else other=lda; fi
-      printf 'To swap the projection: %s --exp %q --projection %s\n' "${SVDA_COMMAND:-$0}" "${exp#"$PWD"/}" "$other"
-      ;;
-  esac
+  if [[ $projections != *,* ]] && [ -d "$data/backend" ]; then
+    if [ "$projections" = lda ]; then other=svda; else other=lda; fi
+    printf 'To swap the projection: %s --exp %q --projection %s\n' "${SVDA_COMMAND:-$0}" "${exp#"$PWD"/}" "$other"
+  fi
 fi

@@ -64,7 +64,7 @@ def test_only_stale_work_is_redone_and_stale_results_are_never_listed(exp, finis
     def rerun(*arguments, ok=True, **changes):
         return recipe("--conf", write_conf("mine", **TINY | changes), *arguments, ok=ok)
 
-    assert stages_run(rerun("--nj=1")) == []
+    assert stages_run(done := rerun("--nj=1")) == [] and done.stdout.endswith("run.sh --exp exp --projection lda\n")
     assert not any(str(finished) in path.read_text() for path in exp.rglob("*.scp"))  # it is a copy
     assert stages_run(rerun(run="--projection=lda")) == [5, 6, 7, 8]
     assert systems(exp) == ["lda", "svda-weighted-ovo"] and results(exp)[1]["eer_diff"]
