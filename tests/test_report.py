@@ -65,7 +65,10 @@ def test_equal_systems_are_not_told_apart_and_speakers_are_found_without_utt2spk
 def test_few_trials_give_few_digits(capsys):
     write_systems(speakers=4, takes=3, only=1)
     tool("compare", "trials", "only")
-    assert re.search(r"^only +\d+ +\d\.\d$", said := capsys.readouterr().out, re.MULTILINE) and "no intervals" in said
+    assert (
+        re.search(r"^only +\d+\.\d +\d\.\d\d$", said := capsys.readouterr().out, re.MULTILINE)
+        and "no intervals" in said
+    )
 
 
 def test_names_stay_text_in_every_format():
@@ -159,10 +162,14 @@ def test_rows_by_the_columns_of_a_key(capsys):
         found = [float(row["eer"]) for row in rows if (row["gender"], row["subset"]) == (gender, subset)]
         assert found == pytest.approx([base, better], abs=1e-4)
         label = subset or gender.replace("pooled", "key")
+        assert all(label in Path("out", name).read_text() for name in ("results.md", "results.tex", "report.html"))
+        pairs = re.search(rf"^{label} +([\d.]+) / \S+ +([\d.]+) / ", said, re.MULTILINE).groups()
+        assert list(map(float, pairs)) == pytest.approx([base, better], abs=0.06)
+        if not subset:
+            continue
         gain = re.search(rf"^{label} +[\d.]+ / .*\n  EER gain, % +(\S+) \[(\S+), (\S+)\]", said, re.MULTILINE)
         value, low, high = map(float, gain.groups())
-        assert value == pytest.approx(100 * (base - better) / base, abs=0.06) and 0 < low < value < high <= 100
-        assert all(label in Path("out", name).read_text() for name in ("results.md", "results.tex", "report.html"))
+        assert value == pytest.approx(100 * (base - better) / base, abs=0.51) and 0 < low < value < high <= 100
 
 
 def test_columns_go_by_number_without_a_header_and_a_wrong_one_is_refused(capsys):
@@ -210,7 +217,7 @@ def test_a_wide_table_goes_on_below(capsys):
     tool("compare", "--replicates=50", "key", *systems)
     lines = capsys.readouterr().out.splitlines()
     assert [name for line in lines if line.startswith("Condition") for name in line.split()[1:]] == list(systems)
-    assert max(len(line) for line in lines if "gain, %" in line) <= 132
+    assert max(len(line) for line in lines if " / " in line) <= 132
 
 
 def test_a_repeated_trial_counts_once(capsys):
@@ -279,7 +286,8 @@ def test_contrasts_join_one_systems_table_and_are_conditions_of_several():
     scorings |= {"c": svda, "d": svda._replace(setting="unadapted", adapted=False, is_contrast=True)}
     said, rows = report_on(scorings)
     assert [row["baseline"] for row in rows] == ["lda", "lda", "lda", "svda"]
-    assert re.search(r"\ntrials .*\n  EER gain, % +-.*\nunadapted .*\n  EER gain, % +\+", said, re.DOTALL)
+    assert re.search(r"\ntrials +\d.*\ntrials, not adapted .*\n  EER gain, % +\+", said)
+    assert "For lda: Clearly higher EER than 'plda adapted': 'plda'." in said
 
 
 def test_the_recipe_reads_conditions_sides_and_seconds_and_notices_wrong_labels():

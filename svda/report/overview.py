@@ -16,6 +16,12 @@ from svda.report.results import Estimate, Result, paper_scale
 from svda.report.tables import FLATTERED, Cell, Table
 
 Grid = dict[str, dict[str, Result]]  # by condition, and then by system
+_CONTRASTS = {
+    "raw": "no as-norm",
+    "as-norm": "with as-norm",
+    "unadapted": "not adapted",
+    "uncalibrated": "not calibrated",
+}
 
 
 def of_lists(comparison: Comparison, results: Sequence[Result], costs: Costs) -> Iterator[list[Table]]:
@@ -38,8 +44,11 @@ def of_conditions(comparison: Comparison, results: Sequence[Result], costs: Cost
         elif len({r.scoring.system for row in grid.values() for r in row.values() if not r.same_as}) == 1:
             yield from _down(comparison, grid, costs)
         else:
-            grid |= _contrasts(comparison, results) if setting == "configured" else {}
-            yield from [_across(comparison, grid, costs)] * (len(grid) > 1)
+            contrasts = [r for r in results if r.scoring.is_contrast and setting == "configured"]
+            if len(grid := grid | _contrasts(comparison, results, contrasts)) > 1:
+                leader = results[0].scoring.system, results[0].condition
+                own = tables.verdict([r for r in contrasts if (r.scoring.system, r.condition) == leader], costs)
+                yield _across(comparison, grid, costs, [f"For {leader[0]}: {line}" for line in own])
 
 
 def _is_wanted(comparison: Comparison, result: Result) -> bool:
@@ -52,20 +61,19 @@ def _is_wanted(comparison: Comparison, result: Result) -> bool:
     return not result.condition.part or (is_whole and result.scoring.setting == "configured")
 
 
-def _label(comparison: Comparison, result: Result, more: str = "") -> str:
-    phrases = list(filter(None, (result.condition.part, tables.describe_cut(result.scoring), more)))
+def _label(comparison: Comparison, result: Result) -> str:
+    phrases = list(filter(None, (result.condition.part, tables.describe_cut(result.scoring))))
     return ", ".join([result.condition.trials] * (len(comparison.lists) > 1 or not phrases) + phrases)
 
 
-def _contrasts(comparison: Comparison, results: Sequence[Result]) -> Grid:
+def _contrasts(comparison: Comparison, results: Sequence[Result], contrasts: Sequence[Result]) -> Grid:
     """A system that lacks a contrast is configured that way already. No contrast is calibrated."""
     grid: Grid = {}
-    for result in results:
-        if result.scoring.is_contrast:
-            usual = (r for r in results if r.is_main or r.scoring.setting == "uncalibrated")
-            row = {r.scoring.system: r for r in usual if r.condition == result.condition}
-            name = {"raw": "not normalised"}.get(result.scoring.setting, result.scoring.setting)
-            grid.setdefault(_label(comparison, result, name), row)[result.scoring.system] = result
+    usual = [result for result in results if result.is_main or result.scoring.setting == "uncalibrated"]
+    for result in contrasts:
+        row = {r.scoring.system: r for r in usual if r.condition == result.condition}
+        label = f"{result.condition.trials}, {_CONTRASTS[result.scoring.setting]}"
+        grid.setdefault(label, row)[result.scoring.system] = result
     return grid
 
 
@@ -83,18 +91,26 @@ def _down(comparison: Comparison, grid: Grid, costs: Costs) -> Iterator[Table]:
         yield Table(title, list(columns), tables.rows_of(columns), [*tables.sameness(every), *_cautions(grid)])
 
 
-def _across(comparison: Comparison, grid: Grid, costs: Costs) -> Table:
+def _across(comparison: Comparison, grid: Grid, costs: Costs, verdicts: Sequence[str]) -> Table:
     baseline, cost = comparison.baseline, tables.cost_name(costs)
     every = [result for row in grid.values() for result in row.values() if not result.scoring.is_contrast]
     systems = sorted(dict.fromkeys(r.scoring.system for r in every if not r.same_as), key=lambda name: name != baseline)
+    if comparison.recommends:  # with every system there, the projections are compared; the page has the rest
+        systems = [name for name in systems if name not in ("none", "cosine")]
+    has_cuts = any(result.scoring.duration != "full" for result in every)
     rows = []
     for label, row in grid.items():
         rows.append([Cell(label), *(_pair(comparison, row.get(name), costs) for name in systems)])
-        for place, rate in {0: "EER", -1: cost}.items() if baseline in row else ():
+        # Gains for a gender, or those that the ranked table has too, would only make a short table long.
+        is_routine = all(r.condition.gender != "pooled" or (r.is_main and not has_cuts) for r in row.values())
+        if baseline not in row or (is_routine and not comparison.is_papers):
+            continue
+        for place, rate in {0: "EER", -1: cost}.items():
             gains = [_gain(row.get(name), row[baseline], place) for name in systems]
             if any(re.search("[1-9]", str(gain)) for gain in gains):  # a row of zeros says nothing
                 rows.append([Cell(f"{rate} gain, %", is_detail=True), *gains])
-    notes = [f"A gain is the share of {baseline}'s figure that a system saves."] * (baseline in systems)
+    notes = [f"A gain is the share of {baseline}'s figure in that row that a system saves."] * (len(rows) > len(grid))
+    notes += verdicts
     notes += [tables.BY_CHANCE] * any(cell.is_clear for row in rows for cell in row)
     notes += [*tables.sameness([result for result in every if result.scoring.system not in systems]), *_cautions(grid)]
     subject = f"EER % / {cost}" + " on the paper's scale" * _has_papers_scale(comparison, costs)
@@ -126,8 +142,9 @@ def _gain(result: Result | None, base: Result, place: int) -> Cell:
     if not result or result is base or result.same_as:
         return Cell("")
     gain = result.gains_over(base)[place]
-    interval = "[{:+.1f}, {:+.1f}]".format(*gain.interval) if gain.interval else ""
-    return Cell(f"{gain.value:+z.1f}", interval, gain.is_clear)
+    digits = int(result.condition.targets >= 1000)
+    interval = f"[{gain.interval.low:+.{digits}f}, {gain.interval.high:+.{digits}f}]" if gain.interval else ""
+    return Cell(f"{gain.value:+z.{digits}f}", interval, gain.is_clear)
 
 
 def _cautions(grid: Grid) -> Iterator[str]:

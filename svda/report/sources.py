@@ -31,9 +31,9 @@ def from_experiment(
         if len((trials := read_copy(path)).values):
             lists.append(_trial_list(exp, path.name, trials, dict(_scorings(exp, path.name, systems, durations))))
     baseline = next((system for system in systems if unfused(system) == "lda"), systems[0])
-    part = exp.parts()[0]
-    adaptation = read_notes(str(part.plda(unfused(baseline)))).get("adaptation", "adapted to the set in adapt/")
-    notes = [f"The PLDA was {adaptation.rstrip('.')}."] * part.adapts() + list(warnings)
+    adapted = [unfused(scoring.system) for listed in lists for scoring in listed.scores if scoring.adapted]
+    hows = (read_notes(str(exp.parts()[0].plda(system))).get("adaptation", "adapted") for system in adapted[:1])
+    notes = [*(f"The PLDA was {how.rstrip('.')}." for how in hows), *warnings]
     return Comparison(corpus_name(exp), baseline, lists, exp.root, "all" in exp.settings.run.projection, notes)
 
 

@@ -81,7 +81,7 @@ def ranked(comparison: Comparison, group: Sequence[Result], costs: Costs) -> Tab
     for place, name in {0: "EER", -1: cost_name(costs)}.items() if compared else ():
         cells = iter(figures([r.differences[place] for r in compared], shown[0].condition, place, sign="+"))
         columns[f"{name} - baseline"] = [next(cells) if result.baseline else Cell("baseline") for result in shown]
-    notes = [*_verdict(compared, costs), *sameness(group), *_cautions(group)]
+    notes = [*verdict(compared, costs), *sameness(group), *_cautions(group)]
     notes += _about_list(comparison, group) if group[0].is_main else []
     return Table(_title(comparison, group[0]), list(columns), rows_of(columns), notes, len(words))
 
@@ -151,7 +151,7 @@ def figures(estimates: Sequence[Estimate], condition: Condition, place: int, sig
     step, most = (1 / condition.targets, 3) if place else (100 / condition.targets, 2)
     widths = [estimate.interval.high - estimate.interval.low for estimate in estimates if estimate.interval]
     finest = max(step, min(filter(None, widths), default=0) / 50)
-    digits = min(max(math.ceil(-math.log10(2 * finest)), most - 2), most)
+    digits = min(max(math.ceil(-math.log10(2 * finest)), most - 1), most)
 
     def written(value: float) -> str:
         return f"{value:{sign}z.{digits}f}"
@@ -166,7 +166,7 @@ def figures(estimates: Sequence[Estimate], condition: Condition, place: int, sig
     ]
 
 
-def _verdict(compared: Sequence[Result], costs: Costs) -> Iterator[str]:
+def verdict(compared: Sequence[Result], costs: Costs) -> Iterator[str]:
     """Say which systems differ from the baseline, or which contrasts from their system."""
     if not compared or not compared[0].differences[0].interval or not (base := compared[0].baseline):
         return

@@ -94,7 +94,9 @@ class _Opening(NamedTuple):
                 f"{self.name}: the first and last columns could both be labels. Write target and nontarget."
             )
         is_unlabelled = width == 2 or (not labels and self.columns(is_side) == [2] and width == 3)
-        return None if is_unlabelled else 1 if labels == [1] == self.named("label") else _value_column(labels)
+        return (
+            None if is_unlabelled else 1 if labels == [1] and 1 in self.named("label|target") else _value_column(labels)
+        )
 
     def sheet(self, value: int | None) -> Sheet | None:
         """Return the list whose labels or scores are in the column `value`, if it has to be rewritten."""
