@@ -47,7 +47,8 @@ def test_trials_within_one_recording_are_marked_and_not_calibrated_on(tiny_conf,
     done = recipe("--corpus=folders", "--corpus-dir=voices", "--conf", tiny_conf)
     flaw = "18 target trials pair two parts of one recording"
     assert (results("exp")[0]["caveat"], results("exp")[0]["corpus"]) == (flaw, "voices")
-    assert f"* These figures are too good: {flaw}" in done.stdout and done.stdout.count("*") == 3
+    assert f"* These figures are too good: {flaw}" in done.stdout
+    assert done.stdout.count("*") == 1 + 2 * len(results("exp"))  # the note, and both figures of every row
     assert all(flaw in Path("exp", name).read_text() for name in ("report.html", "results.md", "results.tex"))
     with refused(f"too few honest trials to calibrate on: {flaw}"):
         tool("pack", "exp", "model")
