@@ -10,7 +10,7 @@ from svda.errors import suggestion
 
 # A tool that is not named here is listed last.
 GROUPS = {
-    "use a trained model": "pack enroll verify identify calibrate",
+    "use a trained model": "pack enroll speakers verify identify calibrate",
     "judge scores": "compare compute-eer make-report",
     "from data to vectors": "check-data hold-out-speakers compute-mfcc compute-vad train-ubm align-frames train-tv "
     "extract-ivectors fetch-network quantise-network extract-embeddings embed-audio",

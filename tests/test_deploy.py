@@ -141,7 +141,9 @@ def test_a_fusion_is_calibrated_on_held_out_speakers_and_packs_whole():
     write_conf("mine/two", mfcc="--num-ceps=12 --frame-length=40", ubm="--delta-order=1")
     recipe("--conf=./mine", "--exp=first")
     exp = Path("first").rename("moved").absolute()
-    assert "== Stage 2: ubm\n" not in recipe("--conf=./mine", "--exp", exp).stderr
+    logs = {path: path.read_bytes() for path in exp.rglob("log/*")}
+    recipe("--conf=./mine", "--exp", exp)
+    assert len(logs) > 30 and logs == {path: path.read_bytes() for path in logs}  # nothing ran again
     assert not any("/first/" in path.read_text() for path in exp.rglob("*.scp"))
     assert (results(exp)[0]["system"], results(exp)[0]["calibrated"]) == ("fused-none", "true")
 

@@ -52,7 +52,7 @@ def test_trials_within_one_recording_are_marked_and_not_calibrated_on(tiny_conf,
     assert all(flaw in Path("exp", name).read_text() for name in ("report.html", "results.md", "results.tex"))
     with refused(f"too few honest trials to calibrate on: {flaw}"):
         tool("pack", "exp", "model")
-    tool("pack", "--trust-trials", "exp", "model")
+    tool("pack", "--trust-trials", "--rounds=1", "exp", "model")
     caplog.clear()
     Model.load("model")
     assert flaw in caplog.text
@@ -65,7 +65,7 @@ def test_speakers_who_were_trained_on_are_marked_and_left_out_of_calibration(exp
     trials = trials_in(data / "test/trials")
     others = [trial for trial in trials if "voice0024" not in trial[0] + trial[1]]
     assert results(exp)[0]["caveat"].startswith(f"{len(trials) - len(others)} trials have a speaker who is also in")
-    tool("pack", exp, "model")
+    tool("pack", "--rounds=1", exp, "model")
     write(Path(clean, "others"), "".join(" ".join(trial) + "\n" for trial in others))
     tool("train-calibration", "clean/others", exp / results(exp)[0]["scores"], "expected")
     expected = list(map(float, Path("expected").read_text().split()[1:3]))

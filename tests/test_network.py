@@ -262,10 +262,10 @@ def test_the_recipe_with_a_network(data, finished):
     assert not Path("exp/ubm").exists() and "UBM" not in re.sub("base64[^>]*", "", Path("exp/report.html").read_text())
     assert stages_run(recipe("--stage=8")) == [8]
 
-    tool("pack", "exp", "model")
-    first, second, llr = Path("exp", whole["scores"]).read_text().split()[:3]
+    tool("pack", "--rounds=1", "exp", "model")
+    first, second, score = Path("exp/none/raw-scores/trials.full").read_text().split()[:3]
     decision = Model.load("model").verify(*(finished / f"corpus/audio/{key}.wav" for key in (first, second)))
-    assert decision.llr == pytest.approx(float(llr), abs=0.01)
+    assert decision.scores[0] == pytest.approx(float(score), abs=0.01)
 
     before = stacked("scp:exp/embeddings/test.scp")
     write_network("net.onnx", seed=1)
@@ -281,8 +281,9 @@ def test_a_network_fuses_with_ivectors(data, finished):
     write_conf("mine/net", run=f"--network={write_network('net.onnx')}")
     write_conf("mine/plain")
     recipe("--data", data, "--conf=./mine")
-    tool("pack", "exp", "model")
+    tool("pack", "--rounds=1", "exp", "model")
     first, second, _ = Path("exp/fused-none/scores/trials.full").read_text().split()[:3]
-    decision = Model.load("model").verify(*(finished / f"corpus/audio/{key}.wav" for key in (first, second)))
-    assert decision.llr == pytest.approx(scores_in("exp/fused-none/scores/trials.full")[0], abs=0.01)
+    system, audio = Model.load("model"), [finished / f"corpus/audio/{key}.wav" for key in (first, second)]
+    assert system.calibration.protection
+    assert system.unprotected().verify(*audio).llr == pytest.approx(scores_in("exp/fused-none/scores/trials.full")[0], abs=0.01)
     assert not Path("exp/parts/net/ubm").exists() and Path("exp/parts/plain/ubm").exists()
