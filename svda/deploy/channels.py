@@ -110,10 +110,23 @@ def faint(samples: np.ndarray, rate: int, random: Generator) -> np.ndarray:
 
 
 def higher(samples: np.ndarray, rate: int, random: Generator) -> np.ndarray:
-    """As from a smaller speaker: the pitch and the formants rise together."""
+    """As from a child: the pitch and the formants rise together, and the pace is no faster."""
     import soxr
 
-    return soxr.resample(samples, rate * random.uniform(1.2, 1.7), rate)
+    rise, slowness = random.uniform(1.2, 1.6), random.uniform(1, 1.4)
+    return soxr.resample(_stretched(samples, rate, rise * slowness), rate * rise, rate)[: len(samples)]
+
+
+def _stretched(samples: np.ndarray, rate: int, factor: float) -> np.ndarray:
+    """Overlap and add short pieces, each taken where it best continues the last (WSOLA)."""
+    hop = int(0.015 * rate)
+    padded, window, start = np.pad(samples, (0, 5 * hop)), np.hanning(2 * hop), 0
+    stretched = np.zeros(int(len(samples) * factor) + 2 * hop)
+    for place in range(0, len(stretched) - 2 * hop, hop):
+        stretched[place : place + 2 * hop] += window * padded[start : start + 2 * hop]
+        due, next_piece = int(place / factor), padded[start + hop : start + 3 * hop]
+        start = due + int(np.correlate(padded[due : due + 3 * hop], next_piece).argmax())
+    return stretched
 
 
 NEW_VOICE = "a higher voice"  # the one kind that makes somebody else of a speaker

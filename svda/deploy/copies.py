@@ -32,6 +32,11 @@ class Heard(NamedTuple):
 Person = list[Heard]
 
 
+def has_two(person: Person) -> bool:
+    """Only those with two recordings give target trials."""
+    return len({one.recording for one in person}) > 1
+
+
 def voice_in(model: Model, audio: Samples) -> Voice | None:
     """Return None where there is too little speech."""
     with opened(audio) as sound:
@@ -43,11 +48,12 @@ def voice_in(model: Model, audio: Samples) -> Voice | None:
 
 def make_copies(model: Model, groups: Sequence[Sequence[Person]], rounds: int) -> list[Heard]:
     """Make each kind of channel so many times. The groups and their people take turns to go through them."""
+    groups = [able for group in groups if len(able := list(filter(has_two, group))) > 1] or groups
     turns = [itertools.cycle(group) for group in groups]
     wanted: dict[str, tuple[Heard, list[int]]] = {}
     for channel in range(rounds * len(channels.KINDS)):
         number = channel % len(groups)
-        for person in itertools.islice(turns[number], min(MOST_PEOPLE, max(3, len(groups[number]) - 1))):
+        for person in itertools.islice(turns[number], max(2, min(MOST_PEOPLE, len(groups[number]) - 1))):
             for one in person[:2]:
                 wanted.setdefault(one.name, (one, []))[1].append(channel)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from svda.deploy.calibration import Calibration, Evidence, Protection
 from svda.deploy.channels import NEW_VOICE, kind_of
-from svda.deploy.copies import CLEAN, Heard, Person, make_copies
+from svda.deploy.copies import CLEAN, Heard, Person, has_two, make_copies
 from svda.deploy.model import Model
 from svda.deploy.part import Part
 from svda.deploy.voice import Voice, joined
@@ -80,8 +80,9 @@ def in_groups(heard: Iterable[Heard]) -> list[list[Person]]:
     groups = []
     for pool in pools.values():
         people = [list(filter(None, itertools.chain(*itertools.zip_longest(*own.values())))) for own in pool.values()]
-        count = math.ceil(len(people) / GROUP)
-        groups += [people[start::count] for start in range(count) if len(people) > 1]
+        people.sort(key=has_two, reverse=True)
+        parts = np.array_split(range(len(people)), math.ceil(len(people) / GROUP))
+        groups += [[people[number] for number in part] for part in parts if len(part) > 1]
     return groups
 
 
@@ -118,7 +119,7 @@ def fit(model: Model, groups: Sequence[Sequence[Person]], copies: Sequence[Heard
 
 
 def _with_two(groups: Sequence[Sequence[Person]]) -> int:
-    return sum(len({one.recording for one in person}) > 1 for group in groups for person in group)
+    return sum(has_two(person) for group in groups for person in group)
 
 
 def _enrolment(files: Sequence[Heard]) -> Enrolment:

@@ -44,18 +44,23 @@ def _utterances(model: Model, exp: Experiment, trials: Trials) -> Iterator[Heard
             return start_of(sound, model.parts[0].audio, segment)
 
     models = text.read_map(exp.data("enroll", "utt2spk"))
-    people = find_people(trials, models.items())
+    sessions = {
+        name: text.read_map(exp.data(name, "utt2session")) if exp.has(name, "utt2session") else {}
+        for name in ("enroll", "test")
+    }
+    people = find_people(trials, models.items(), sessions=(sessions["enroll"] | sessions["test"]).items())
     _, pools = connected_components(coo_array((np.ones(len(people)), people.T), (people.max() + 1,) * 2))
+    # Only target trials show which utterances are one person's. The rest could pass for many people.
+    known = set(people[trials.values, 0].tolist())
     of_model = _whose(trials.model_keys, trials.models, people[:, 0])
     of_test = _whose(trials.test_keys, trials.tests, people[:, 1])
     names = {who: key for key, who in (*of_test.items(), *of_model.items())}
     enrolled = {key: of_model[name] for key, name in models.items() if name in of_model}
     for name, whose in (("enroll", enrolled), ("test", of_test)):
         owner = exp.owner(name)
-        sessions = text.read_map(exp.data(name, "utt2session")) if exp.has(name, "utt2session") else {}
         for segment in utterances.read_segments(f"scp:{exp.data(owner, 'wav.scp')}", str(exp.segments(owner))):
-            if (who := whose.get(segment.key)) is not None:
-                recording = sessions.get(segment.key, segment.recording.source)
+            if (who := whose.get(segment.key, -1)) in known:
+                recording = sessions[name].get(segment.key, segment.recording.source)
                 unheard = Voice("", (), ())
                 yield Heard(names[who], recording, unheard, segment.key, partial(read, segment), int(pools[who]))
 
