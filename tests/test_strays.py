@@ -49,3 +49,12 @@ def test_a_large_set_is_checked_in_part(monkeypatch):
 def test_two_speakers_of_whom_one_has_a_single_vector():
     found = find_strays(Labelled(np.array([[1, 0], [1, 0.1], [-1, 0]], np.float32), np.array([2, 1])))
     assert found.wrong_share() == (0, 0) and found.nearest.tolist() == [1, 1, 0]
+
+
+@pytest.mark.parametrize("share", [0, 0.2])
+def test_two_weak_vectors_a_speaker_are_not_taken_for_wrong_labels(shared, share):
+    stored = np.load(shared / "corpora/voxceleb2-embeddings.npz")
+    pairs = next(array for array in stored.values() if array.ndim == 3)[:900, :2].reshape(1800, -1)
+    vectors, utt2spk = write_labelled("v", Labelled(pairs, np.full(900, 2)))
+    redraw(utt2spk, share)
+    assert len(labels.check_labels(vectors, utt2spk)[1]) == bool(share)

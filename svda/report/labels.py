@@ -13,7 +13,8 @@ from svda.report.tables import Cell, Table
 
 FILE = "stray-vectors.tsv"
 MOST = 100_000  # vectors; each is compared with every speaker, so of a larger set only some speakers are checked
-USUAL = 0.03  # the share that weak vectors alone can make look wrong
+# The share that weak vectors alone can make look wrong: when each has many of its speaker to go by, and when only one.
+USUAL, USUAL_IN_PAIRS = 0.03, 0.1
 
 
 def check_labels(vectors: str, utt2spk: str) -> tuple[Table, list[str]]:
@@ -37,11 +38,12 @@ def check_labels(vectors: str, utt2spk: str) -> tuple[Table, list[str]]:
     notes = [
         f"{len(cells)} of {len(keys)} vectors{f', of one speaker in {step},' * (step > 1)} lie nearer to another "
         f"speaker, and {FILE} lists them. Weak vectors do so too. By how far they lie from their own speaker, "
-        f"about {100 * share:.0f} % of the labels are wrong."
+        f"about {100 * share:.0f} % of the labels look wrong."
     ]
     warning = f"About {100 * share:.0f} % of the training labels look wrong. {FILE} lists the vectors, worst first."
     heads = ["Utterance", "Speaker", "Nearest speaker", "Cosine with its own", "Cosine with the nearest"]
     table = Table(
         "Training vectors nearer to another speaker", heads, [list(map(Cell, row)) for row in cells], notes, 3
     )
-    return table, [warning] * (share - 3 * error > USUAL)
+    usual = max(USUAL, USUAL_IN_PAIRS / float(np.median(sizes[sizes > 1]) - 1))
+    return table, [warning] * (share - 3 * error > usual)

@@ -115,8 +115,12 @@ def _across(comparison: Comparison, grid: Grid, costs: Costs, verdicts: Sequence
     notes += [*tables.sameness([result for result in every if result.scoring.system not in systems]), *_cautions(grid)]
     subject = f"EER % / {cost}" + " on the paper's scale" * _has_papers_scale(comparison, costs)
     title, setting = _title(comparison, every[0], subject), every[0].scoring.setting
-    if len(dims := {result.scoring.dim for result in every}) == 1 and all(dims):
-        title += f", dim {every[0].scoring.dim}"
+    shown = [result.scoring for result in every if result.scoring.system in systems]
+    for form, values in (
+        (", dim {}", {scoring.dim for scoring in shown}),
+        (", {}", {scoring.steps for scoring in shown}),
+    ):
+        title += form.format(*values) if len(values) == 1 and all(values) else ""
     if setting == "two-thirds" or (setting == "configured" and comparison.is_papers):
         title += " (as in the paper's Table 2)"
     return Table(title, ["Condition", *systems], rows, notes)
