@@ -116,6 +116,7 @@ def test_the_whole_comparison(exp, tiny_conf):
     }
     assert {(r["setting"], r["dim"]) for r in rows if r["system"] == "lda"} == {
         ("configured", "21"),
+        ("as-norm", "21"),
         ("two-thirds", "11"),
         ("sweep", "5"),
     }

@@ -1,5 +1,7 @@
 """What test_versions.py runs. No tool makes another's input, so a change in one never moves the next one's numbers."""
 
+from pathlib import Path
+
 import numpy as np
 from support import planted, write, write_ark, write_audio, write_labelled, write_network
 from test_corpora import mock_ldc
@@ -35,6 +37,7 @@ compute-vad --detector=energy ark:cepstra ark:out.ark
 compute-vad --detector=speech ark:cepstra ark:out.ark
 extract-embeddings --detector=speech net.onnx scp:wav.scp ark:out.ark ark:seconds.ark
 extract-embeddings --family=wespeaker --max-speech=0.5 net.onnx scp:wav.scp ark:out.ark
+embed-audio --embedder=network embedder scp:wav.scp ark:out.ark ark:seconds.ark
 train-ubm --num-gauss=4 --covariance=full --schedule=plain --cmn-frames=all {FRAMES} out.ubm
 train-ubm --num-gauss=auto --covariance=auto --subsample=1 --max-frames-per-gauss=20000 --cmn-frames=speech {MANY} out.ubm
 train-ubm --num-gauss=4 --covariance=full --align-ceps=2 --cmn-frames=all {FRAMES} out.ubm
@@ -47,6 +50,7 @@ train-centring {LABELLED} out.mat
 train-lda {PLAIN} {LABELLED} out.mat
 train-nda --neighbours=3 {PLAIN} {LABELLED} out.mat
 train-svda --strategy=weighted-ovo --cost=1 {PLAIN} {LABELLED} out.mat
+train-svda --ratio-power=auto --sample-above=20 {AUTO} {LABELLED} out.mat
 train-projection --system=none {LABELLED} out.mat
 train-projection --system=cosine {LABELLED} out.mat
 train-projection --system=lda {AUTO} {LABELLED} out.mat
@@ -58,12 +62,17 @@ train-projection --system=svda-whitened-ovr --cost=1 {PLAIN} {LABELLED} out.mat
 train-plda --within-shrinkage=0 --between-shrinkage=0 --one-recording-weight=1 {LABELLED} out.plda
 train-plda --within-shrinkage=auto --between-shrinkage=auto --one-recording-weight=auto --transform=transform {LABELLED} out.plda
 train-plda --model-sessions=true {LABELLED} out.plda
+train-plda --choose-score-norm=true {LABELLED} out.plda
+adapt-plda --adaptation=auto --transform=transform plda ark:v.ark out.plda
 adapt-plda --within-covar-scale=0.3 --between-covar-scale=0.7 --transform=transform plda ark:v.ark out.plda
 score --scoring=plda --score-norm=none --transform=transform plda {SIDES} data/test/trials out
 score --scoring=cosine --score-norm=as-norm --cohort=ark:v.ark --cohort-top=20 plda {SIDES} data/test/trials out
+score --score-norm=auto --train=ark:v.ark --train-utt2spk=v.utt2spk --contrasts=others --transform=transform plda {SIDES} data/test/trials out
 sweep-projections --systems=lda,svda-ovo --dims=3 --costs=0.1 {LABELLED} {SIDES} data/test out
 train-calibration --prior=0.5 data/test/trials lda/scores/trials.full out
 train-calibration --prior=0.1 --equal-weights=true data/test/trials lda/scores/trials.full none/scores/trials.full out
+list-seconds . out
+train-calibration --seconds=utt2dur data/test/trials lda/scores/trials.full out
 apply-calibration calibration lda/scores/trials.full none/scores/trials.full out
 make-report --systems=lda,none --replicates=50 --p-target=0.01 .
 """.strip().splitlines()
@@ -74,6 +83,7 @@ def make_inputs():
         make(np.random.default_rng(0))
     mock_ldc("ldc", new_layout=True)
     write_network("net.onnx")
+    write("embedder/network.onnx", Path("net.onnx").read_bytes())
     settings.save(resolve.from_command_line(["--exp=.", "--projection=lda,none"]))
 
 
@@ -136,7 +146,13 @@ def make_vectors(random):
         write(f"data/{name}/utt2spk", "".join(f"{key} {key[:4]}\n" for key in own))
         write(f"data/{name}/utt2session", "".join(f"{key} {sessions[key]}\n" for key in own))
         write(f"data/{name}/spk2gender", "".join({f"{key[:4]} {'mf'[int(key[3]) % 2]}\n": 0 for key in own}))
+        write(f"data/{name}/utt2dur", "".join(f"{key} {2 + place % 9}\n" for place, key in enumerate(own)))
         write_ark(f"ark,scp:data/{name}/embeddings.ark,data/{name}/embeddings.scp", table)
+        write(f"ivectors/{name}.scp", Path(f"data/{name}/embeddings.scp").read_bytes())
+    write(
+        "utt2dur",
+        "".join(f"{key} {2 + place % 9}\n" for place, key in enumerate([*keys, *(f"v{s:03d}" for s in range(20))])),
+    )
     write("data/backend/utt2spk.all", "".join(f"{key} {key[:4]}\n" for key in keys[138:]))
     write("data/corpus", "planted\n")
     trials = [(f"v{s:03d}", key, int(key[1:4]) == s) for s in range(20) for key in tests]
