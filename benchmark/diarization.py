@@ -47,6 +47,7 @@ class BenchmarkOptions(Options):
     half: int = option(1, "Which half of the people to use; the settings were chosen on half 0", at_least=0, at_most=1)
     rounds: int = option(2, "Made conversations of each size and condition", at_least=1)
     files: int = option(100, "Mixed files of each kind; twice as many have one voice", at_least=1)
+    seed: int = option(1, "Draws other conversations", at_least=0)
     hours: float = option(10.0, "The length of the long recording", above=0)
     senko: str = option("", "A Python that has Senko, to run on the same files")
     xvectors: str = option("", "A folder with xvectors.ark, segments, plda, reference.rttm and vbx.rttm")
@@ -206,7 +207,7 @@ def main(model: str, people: str, noises: str, meetings: str, work: str, options
     Path(work).mkdir(parents=True, exist_ok=True)
     half = dict(list(people_in(Path(people)).items())[options.half :: 2])
     for row in options.rows:
-        draw = np.random.default_rng([ROWS.index(row), options.half])
+        draw = np.random.default_rng([ROWS.index(row), options.half, options.seed])
         for line in getattr(Benchmark(model, half, Path(noises), Path(meetings), Path(work), options, draw), row)():
             print(f"{row}: {line}", flush=True)
 

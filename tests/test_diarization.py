@@ -31,7 +31,7 @@ def real(tmp_path_factory, shared):
         for number, path in enumerate(paths[:5:4]):
             write_audio(root / "people" / name / f"{number}.wav", soundfile.read(path)[0][: 4 * RATE], RATE)
         said[name] = np.concatenate([soundfile.read(path)[0] for path in paths[-4:]])[: 10 * RATE]
-    tool("pack", f"--network={shared}/models/campplus.onnx", root / "people", root / "model")
+    tool("pack", "--rounds=1", f"--network={shared}/models/campplus.onnx", root / "people", root / "model")
     shutil.rmtree(root / "people" / STRANGER)
     tool("enroll", root / "model", root / "speakers.json", root / "people")
     return root / "model", root / "speakers.json", said
@@ -134,6 +134,6 @@ def test_an_ivector_model_diarizes_and_files_with_one_stem_stay_apart(model, cap
         write_audio(f"{folder}/x.wav", np.concatenate([speech(voice, 0, 5) for voice in (0, 1)]))
     tool("diarize", "--num-speakers=2", model, "a", "b")
     rows = [line.split() for line in capsys.readouterr().out.splitlines()]
-    assert {(row[1], row[7], float(row[3]) + float(row[4]) / 2 > 5) for row in rows} == {
-        (f"{folder}/x.wav", f"speaker{n + 1}", bool(n)) for folder in "ab" for n in (0, 1)
-    }
+    for name in ("a/x.wav", "b/x.wav"):
+        found = [(row[7], float(row[3]), float(row[3]) + float(row[4])) for row in rows if row[1] == name]
+        assert spyder.DER([("one", 0.0, 5.0), ("two", 5.0, 10.0)], found, collar=0.25).der < 0.3

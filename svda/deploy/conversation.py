@@ -20,10 +20,11 @@ from svda.maths.turns import find_speakers, in_order, join
 
 # In seconds:
 BREATH = 0.75  # a turn goes on through a pause this long
-BRIEF = 120  # in a shorter recording, rough windows first show whether fine ones are worth their set-up
+BRIEF, LONG = 15, 120  # fine windows take a second to set up. Rough ones serve below BRIEF, and go first below LONG
 TO_NAME, TO_COMPARE = 300, 20  # the most of a voice that is embedded
 
-ONE_VOICE = 1.0  # the prior log odds that the windows have found a voice twice, shared among the pairs
+ALIKE = 0.5  # the windows may split more freely than in cluster-segments, as the model then judges their voices
+SAME, DOUBT = 1.5, 5.0  # two voices are one if their LLR passes SAME - DOUBT / the seconds of the briefer
 ECHO = 0.8  # a voice that is heard for this share of its time on a louder channel too has leaked from there
 
 UNHEARD = Voice("", (), ())  # for too little speech to judge; as it has no recordings, it is false
@@ -57,10 +58,11 @@ class Separator:
 
     def several(self, sound: Sound) -> list[Talk]:
         """Return the voices that can be judged, or nothing if the recording is one person's."""
+        seconds = sound.frames / sound.samplerate
         try:
-            if sound.frames < BRIEF * sound.samplerate and not self._speakers(sound, self.channel, rough=True)[1].any():
+            if BRIEF <= seconds < LONG and not self._speakers(sound, self.channel, rough=True)[1].any():
                 return []
-            talks = self._of_channel(sound, self.channel, None, alone=False)
+            talks = self._of_channel(sound, self.channel, None, alone=False, rough=seconds < BRIEF)
         except ChannelsDiffer:
             return [talk for talk in self.talks(sound, None) if talk.voice]
         return judged if len(judged := [talk for talk in talks if talk.voice]) > 1 else []
@@ -86,13 +88,14 @@ class Separator:
         windows, back_end = self.part.embedder.windows(sound, channel, rough), self.part.back_end
         if len(windows.spans) and back_end.transform is not None:
             windows = windows._replace(vectors=project(back_end.transform, windows.vectors))
-        return windows.spans, find_speakers(
-            windows, back_end.plda if back_end.options.scoring == "plda" else None, count
-        )
+        plda = back_end.plda if back_end.options.scoring == "plda" else None
+        return windows.spans, find_speakers(windows, plda, count, ALIKE)
 
-    def _of_channel(self, sound: Sound, channel: int, count: int | None, alone: bool) -> list[Talk]:
+    def _of_channel(
+        self, sound: Sound, channel: int, count: int | None, alone: bool, rough: bool = False
+    ) -> list[Talk]:
         """A voice that is the only one is embedded just if `alone` asks for it."""
-        spans, speakers = self._speakers(sound, channel, count)
+        spans, speakers = self._speakers(sound, channel, count, rough)
         while True:
             talks = [Talk(turns, channel) for turns in join(spans, speakers, BREATH)]
             if len(talks) > 1 or alone:
@@ -107,7 +110,8 @@ class Separator:
         llrs = np.full((len(talks), len(talks)), -1e6)
         if voices:
             llrs[np.ix_(list(voices), list(voices))] = self.llrs(list(voices.values()), list(voices.values()))
-        return link((llrs + llrs.T) / 2, math.log(math.comb(len(talks), 2)) - ONE_VOICE)
+        seconds = np.array([talk.seconds for talk in talks])
+        return link((llrs + llrs.T) / 2 + DOUBT / np.minimum.outer(seconds, seconds), SAME)
 
     def _with_voice(self, sound: Sound, talk: Talk) -> Talk:
         lengths = np.diff(talk.turns)[:, 0]
@@ -127,10 +131,6 @@ class Separator:
     def _echoes(self, talk: Talk, other: Talk) -> bool:
         if talk.channel == other.channel or talk.level >= other.level or not other.voice:
             return False
-        lengths = np.diff(other.turns)
-        spoken = np.interp(
-            talk.turns, other.turns.ravel(), np.repeat(np.cumsum(lengths), 2) - (lengths * [1, 0]).ravel()
-        )
-        if np.diff(spoken).sum() < ECHO * talk.seconds:
-            return False
-        return not talk.voice or self.llrs([other.voice], [talk.voice])[0, 0] > 0
+        moments = np.concatenate([np.arange(start, end, 0.1) for start, end in talk.turns])
+        is_shared = np.searchsorted(other.turns.ravel(), moments) % 2  # after a start, and before its end
+        return is_shared.mean() > ECHO and (not talk.voice or self.llrs([other.voice], [talk.voice])[0, 0] > 0)

@@ -19,7 +19,7 @@ from svda.deploy.manifest import MANIFEST, read_manifest
 from svda.deploy.part import Part
 from svda.deploy.screening import originals, strangers
 from svda.deploy.talker import Identification, Talker, labelled, talker
-from svda.deploy.voice import Voice, joined
+from svda.deploy.voice import Source, Voice, joined
 from svda.errors import InputError
 from svda.io.audio.sound import Sound
 from svda.kernels import cores
@@ -152,9 +152,11 @@ class Model:
     ) -> list[Talker]:
         """Return everyone who speaks, in the order in which they start, with their turns and any enrolled name."""
         with opened(audio) as sound:
-            talks = self._separator(audio, bool(speakers)).talks(sound, TurnOptions(num_speakers).num_speakers)
+            talks = self._separator(bool(speakers)).talks(sound, TurnOptions(num_speakers).num_speakers)
         if not talks:
             log.warning("warning: %s has no speech", name_of(audio))
+        if speakers:
+            _warn_if_unlike(audio, [talk.voice for talk in talks])
         return self._named(talks, speakers or {}, point)
 
     def voices(self, recordings: Sequence[Audio | Voice], force: bool = False) -> list[Voice]:
@@ -166,8 +168,9 @@ class Model:
         if isinstance(source, Voice):
             return [Talk.of(self.require_own(source), self.options.channel)]
         with opened(source) as sound:
-            several = self._separator(source, True).several(sound)
-            return several or [Talk.of(self._hear(source, sound, self.options.channel), self.options.channel)]
+            several = self._separator(to_name=True).several(sound)
+            _warn_if_unlike(source, [talk.voice for talk in several])
+            return several or [Talk.of(self._hear(source, sound), self.options.channel)]
 
     def llrs(self, speakers: Sequence[Voice], tests: Sequence[Voice]) -> np.ndarray:
         """Return the (speakers, tests) log-likelihood ratios."""
@@ -197,7 +200,7 @@ class Model:
         if isinstance(source, Voice) or not force:
             return _only(self.voices_in(source), source)
         with opened(source) as sound:
-            return self._hear(source, sound, self.options.channel)
+            return self._hear(source, sound)
 
     def _named(self, talks: Sequence[Talk], speakers: Mapping[str, Voice], point: CostOptions) -> list[Talker]:
         known, threshold = list(map(self._voice, speakers.values())), point.threshold + math.log(len(speakers) or 1)
@@ -208,18 +211,21 @@ class Model:
 
         return labelled(list(map(name, talks)), speakers)
 
-    def _separator(self, source: Audio, to_name: bool) -> Separator:
-        listener = self if to_name else self.unprotected()
-
+    def _separator(self, to_name: bool) -> Separator:
         def hear(excerpt: Sound) -> Voice:
             try:
-                return listener._hear(source, excerpt, -1)
+                return self._embed(excerpt, -1)
             except TooLittleSpeech:
                 return UNHEARD
 
         return Separator(self.parts[0], self.llrs, hear, self.options.channel, to_name)
 
-    def _hear(self, source: Audio, sound: Sound, channel: int) -> Voice:
+    def _hear(self, source: Audio, sound: Sound) -> Voice:
+        voice = self._embed(sound, self.options.channel)
+        _warn_if_unlike(source, [voice])
+        return replace(voice, sources=(source_of(source, voice.sources[0].seconds),))
+
+    def _embed(self, sound: Sound, channel: int) -> Voice:
         embeddings = [part.embed(sound, channel) for part in self.parts]
         if (seconds := min(embedding.seconds for embedding in embeddings)) < self.options.min_speech:
             raise TooLittleSpeech(
@@ -227,21 +233,24 @@ class Model:
                 "Use a longer or clearer recording."
             )
         vectors = tuple(embedding.vector[None] for embedding in embeddings)
-        if unlike := self.calibration.unlike(self.parts[0], vectors[0]):
-            log.warning(
-                "warning: %s: unlike the audio that the model was calibrated on, this seems to have %s. The ratio "
-                "allows for that; `svda calibrate` on audio like yours does better",
-                *(name_of(source), unlike),
-            )
-        return Voice(self.identity, vectors, (source_of(source, seconds),), unlike)
+        return Voice(
+            self.identity, vectors, (Source(seconds=seconds),), self.calibration.unlike(self.parts[0], vectors[0])
+        )
+
+
+def _warn_if_unlike(source: Audio, voices: Sequence[Voice]) -> None:
+    if unlike := next((voice.unlike for voice in voices if voice.unlike), ""):
+        log.warning(
+            "warning: %s: unlike the audio that the model was calibrated on, this seems to have %s. The ratio "
+            "allows for that; `svda calibrate` on audio like yours does better",
+            *(name_of(source), unlike),
+        )
 
 
 def _only(talks: Sequence[Talk], source: Audio | Voice) -> Voice:
     if len(talks) > 1:
         name = "the recording" if isinstance(source, Voice | tuple) else name_of(source)
-        remedy = (
-            "Choose a --channel" if talks[0].channel != talks[-1].channel else "Cut out the others, or leave it out"
-        )
+        remedy = "Choose a --channel" if len({talk.channel for talk in talks}) > 1 else "Cut it, or leave it out"
         raise SeveralVoices(
             f"{name} has {len(talks)} voices, where one person's is needed. {remedy}; `svda diarize` shows the turns."
         )

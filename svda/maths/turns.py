@@ -20,9 +20,10 @@ LOOK, LONGEST_LOOK = 2.5, 30.0  # speech that is one observation of a voice; the
 GROWTH = 1 / 60  # of a look, with each second of speech: a voice wanders, and is found twice in enough of it
 TURN = 5.0  # how long a speaker is expected to go on
 PAUSE = 0.2  # after such a gap, anyone may speak
+BRIEF = 30.0  # in more speech than this, a PLDA can mend a lone voice that was split
 
 ALIKE = 0.35  # what is this alike is one speaker, on a scale from two speakers' usual cosine (0) to one's (1)
-MOST_ALIKE = 0.45  # without a PLDA, two speakers' usual cosine is at most this share of one's
+MOST_ALIKE = 0.45  # two speakers' usual cosine is at most this share of one's, or a lone voice would be split
 DIMENSIONS = 128  # the most that count as independent
 SAMPLE, MOST = 3000, 100  # windows that the first guess looks at, and speakers that it may find
 ITERATIONS = 40
@@ -51,25 +52,27 @@ class Windows(NamedTuple):
         return self.spans[:, 1] - self.spans[:, 0]
 
 
-def find_speakers(windows: Windows, plda: Plda | None, count: int | None = None) -> np.ndarray:
+def find_speakers(windows: Windows, plda: Plda | None, count: int | None = None, alike: float = ALIKE) -> np.ndarray:
     """Return each window's speaker. They are numbered from 0 in the order in which they first speak."""
     seconds = windows.seconds
     clock, apart = np.cumsum(seconds) - seconds / 2, 0.9 * windows.length  # windows this far apart share little speech
     if len(seconds) < 2 or clock[-1] - clock[0] <= apart:
         return np.zeros(len(seconds), int)
-    vectors = normalise_length(windows.vectors) - plda.mean.astype(np.float32) if plda else windows.vectors
-    units = normalise_length(vectors) / vectors.shape[1] ** 0.5
-    other, same = _usual_cosines(units, clock, apart)
+    units = windows.vectors.astype(np.float32, copy=False)  # ten hours have 200,000 windows
     if plda:
-        psi = plda.psi
-        points = normalise_length(units @ (plda.transform.T / np.sqrt(1 + psi))) * np.sqrt(1 + psi)
-    else:  # a PLDA that is the same in every direction, and has this recording's own spread
-        other, psi = min(other, MOST_ALIKE * same), np.full(units.shape[1], same / (1 - same))
-        points = units * np.sqrt(len(psi) * (1 + psi))
-    points -= np.average(points, axis=0, weights=seconds)  # the room and the microphone, which all share
+        units = normalise_length(units) - plda.mean.astype(np.float32)
+    units = normalise_length(units) / units.shape[1] ** 0.5
+    other, same = _usual_cosines(units, clock, apart)
+    if not plda or seconds.sum() < BRIEF:
+        other = min(other, MOST_ALIKE * same)
+    # The cosine's PLDA is the same in every direction, and has this recording's own spread.
+    psi = (plda.psi if plda else np.full(units.shape[1], same / (1 - same))).astype(np.float32)
+    points = normalise_length(units @ (plda.transform.T / np.sqrt(1 + psi)).astype(np.float32) if plda else units)
+    points *= np.sqrt(1 + psi)
+    points -= (seconds / seconds.sum()).astype(np.float32) @ points  # the room and the microphone, which all share
     model = _Hmm(points, psi, windows)
-    speakers = model.settle(_first_guess(units, other + ALIKE * (same - other)), 1)
-    speakers = model.settle(_rejoin(units, speakers, other), 1)
+    speakers = model.settle(_first_guess(units, other + alike * (same - other)), 1)
+    speakers = model.settle(_rejoin(units, speakers, other, alike), 1)
     if count and speakers.max() + 1 < count:
         speakers = model.settle(_first_guess(units, same), count)
     while (fewer := model.merge(speakers, count)).max() < speakers.max():
@@ -123,12 +126,12 @@ def _first_guess(units: np.ndarray, threshold: float) -> np.ndarray:
     return in_order((units @ centres.T).argmax(axis=1))
 
 
-def _rejoin(units: np.ndarray, speakers: np.ndarray, other: float) -> np.ndarray:
+def _rejoin(units: np.ndarray, speakers: np.ndarray, other: float, alike: float) -> np.ndarray:
     """Join speakers who are alike. To the HMM any difference is a new speaker, given enough speech to show it."""
     centres = _centres(units, speakers, np.arange(speakers.max() + 1))
     shared = centres @ centres.T - other
     lengths = np.sqrt(np.diag(shared).clip(1e-6))
-    return link(shared / np.outer(lengths, lengths), ALIKE)[speakers]
+    return link(shared / np.outer(lengths, lengths), alike)[speakers]
 
 
 def _centres(units: np.ndarray, groups: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -139,7 +142,7 @@ class _Hmm:
     """A speaker's points are N(voice, I), and voices are N(0, diag(psi))."""
 
     def __init__(self, points: np.ndarray, psi: np.ndarray, windows: Windows) -> None:
-        self.points, self.psi, seconds = points, psi, windows.seconds
+        self.points, self.psi, seconds = points, psi, windows.seconds.astype(np.float32)
         self.looks = seconds / min(LOOK + GROWTH * seconds.sum(), LONGEST_LOOK)
         self.weights = np.minimum(seconds / FRESH, 1)[:, None] * min(DIMENSIONS / len(psi), 1)
         gaps = windows.spans[:, 0] - np.append(-np.inf, windows.spans[:-1, 1])
@@ -147,14 +150,14 @@ class _Hmm:
 
     def settle(self, speakers: np.ndarray, fewest: int) -> np.ndarray:
         """Estimate the voices and the turns by turns. Speakers who are not needed lose all their windows."""
-        shares = np.eye(speakers.max() + 1)[speakers]
+        shares = np.eye(speakers.max() + 1, dtype=np.float32)[speakers]
         for _ in range(ITERATIONS):
             counts, sums = self._statistics(shares)
             variances = self.psi / (1 + counts * self.psi)
             voices = sums * variances
             fits = self.weights * (self.points @ voices.T - (voices**2 + variances).sum(axis=1) / 2)
             fits -= fits.max(axis=1, keepdims=True)
-            shares = _forward_backward(np.exp(fits, out=fits), counts[:, 0] / counts.sum(), self.stay)
+            shares = _forward_backward(np.exp(fits, out=fits), counts[:, 0] / counts.sum(dtype=float), self.stay)
             kept, found = np.unique(shares.argmax(axis=1), return_inverse=True)
             if len(kept) < fewest or np.array_equal(found, speakers):
                 break
@@ -163,7 +166,7 @@ class _Hmm:
 
     def merge(self, speakers: np.ndarray, count: int | None) -> np.ndarray:
         """Join the two speakers who are likeliest to be one, if they likely are, or if there are more than `count`."""
-        counts, sums = self._statistics(np.eye(speakers.max() + 1)[speakers])
+        counts, sums = self._statistics(np.eye(speakers.max() + 1, dtype=np.float32)[speakers])
         alone = self._evidence(counts, sums)
         gains = self._evidence(counts + counts[:, None], sums + sums[:, None]) - alone - alone[:, None]
         np.fill_diagonal(gains, -np.inf)
