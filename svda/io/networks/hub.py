@@ -91,7 +91,8 @@ def _from_cache(model: str, file: str | None, revision: str | None) -> tuple[str
         # A download by its commit is on no branch. The latest of those stands in for the main one.
         if (revision or "main") in (copy.commit_hash, *(copy.refs or ["main"])) and (file in held if file else held):
             file = file or _only_network(model, held)
-            if all(weights.exists() for weights in weight_files(path := str(copy.snapshot_path / file))):
+            path = str(copy.snapshot_path / file)
+            if all(weights.exists() for weights in weight_files(path)):
                 return path, file, copy.commit_hash
     return None
 
