@@ -5,6 +5,7 @@ import itertools
 import json
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from typing import Any, TypeVar
 
 from svda import progress
 from svda.corpora.layout import audio_under
+from svda.deploy.speakers import CONTROL
 from svda.errors import InputError
 from svda.io import files
 from svda.kernels import cores
@@ -75,7 +77,7 @@ def fail_at_end(refused: int, count: int) -> None:
 
 
 def printable(name: str) -> str:
-    return name if name.isprintable() else ascii(name)
+    return ascii(name) if re.search(CONTROL, name) else name
 
 
 class Rows:

@@ -21,6 +21,7 @@ from svda.maths.turns import find_speakers, in_order, join
 # In seconds:
 BREATH = 0.75  # a turn goes on through a pause this long
 BRIEF, LONG = 15, 120  # fine windows take a second to set up. Rough ones serve below BRIEF, and go first below LONG
+SLIGHT = 2.5  # rough windows cannot vouch for a voice that says less
 TO_NAME, TO_COMPARE = 300, 20  # the most of a voice that is embedded
 
 ALIKE = 0.5  # the windows may split more freely than in cluster-segments, as the model then judges their voices
@@ -28,6 +29,10 @@ SAME, DOUBT = 1.5, 5.0  # two voices are one if their LLR passes SAME - DOUBT / 
 ECHO = 0.8  # a voice that is heard for this share of its time on a louder channel too has leaked from there
 
 UNHEARD = Voice("", (), ())  # for too little speech to judge; as it has no recordings, it is false
+
+
+class TooLittleSpeech(InputError):
+    pass
 
 
 class Talk(NamedTuple):
@@ -64,8 +69,11 @@ class Separator:
                 return []
             talks = self._of_channel(sound, self.channel, None, alone=False, rough=seconds < BRIEF)
         except ChannelsDiffer:
-            return [talk for talk in self.talks(sound, None) if talk.voice]
-        return judged if len(judged := [talk for talk in talks if talk.voice]) > 1 else []
+            if judged := [talk for talk in self.talks(sound, None) if talk.voice]:
+                return judged
+            raise TooLittleSpeech("too little speech on each channel. Use a longer or clearer recording.") from None
+        judged = [talk for talk in talks if talk.voice and (seconds >= BRIEF or talk.seconds >= SLIGHT)]
+        return judged if len(judged) > 1 else []
 
     def talks(self, sound: Sound, count: int | None) -> list[Talk]:
         """Return everyone's turns. The sides of a call are heard apart."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from svda.deploy.audio import Audio, name_of, opened, source_of
 from svda.deploy.calibration import UNPROTECTED, Calibration, raw_scores
-from svda.deploy.conversation import UNHEARD, Separator, Talk
+from svda.deploy.conversation import UNHEARD, Separator, Talk, TooLittleSpeech
 from svda.deploy.identity import earlier_identities, identity
 from svda.deploy.manifest import MANIFEST, read_manifest
 from svda.deploy.part import Part
@@ -46,10 +46,6 @@ class OperatingPoint(CostOptions):
 
     def __str__(self) -> str:
         return f"P_target {self.p_target:g}, C_miss {self.c_miss:g}, C_fa {self.c_fa:g}"
-
-
-class TooLittleSpeech(InputError):
-    pass
 
 
 class SomebodyElse(InputError):

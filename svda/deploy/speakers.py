@@ -15,6 +15,7 @@ from svda.deploy.voice import Source, Voice, joined
 from svda.errors import InputError
 from svda.io import files
 
+CONTROL = r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]"  # what cannot stand in a line of output
 FORMAT = 1
 
 
@@ -69,7 +70,7 @@ def _decode(voice: Mapping[str, Any]) -> Voice:
 
 def _encode(speakers: Mapping[str, Voice]) -> bytes:
     for name in speakers:
-        if not name.strip() or re.search(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", name):
+        if not name.strip() or re.search(CONTROL, name):
             raise InputError(f"{name!r} cannot be a name: it is blank, or has a control character. Choose another.")
     voices = {
         name: {
