@@ -68,15 +68,15 @@ class IvectorEmbedder:
 
     def windows(self, sound: Sound, channel: int = -1, rough: bool = False) -> Windows:
         def embed(stretch: Stretch, starts: np.ndarray, size: int) -> np.ndarray:
-            return self.extraction.of_windows(self._utterance("", stretch.mfcc, stretch.speech), starts, size)
+            return self.extraction.of_windows(self._utterance(stretch.mfcc, stretch.speech), starts, size)
 
         front_end = replace(self.front_end.guarded(), audio=self.front_end.audio.for_sound(sound, channel))
         return slide(sound, front_end, embed, LENGTH, LENGTH / 2 if rough else STEP)
 
-    def _utterance(self, key: str, mfcc: np.ndarray, vad: np.ndarray) -> Utterance:
+    def _utterance(self, mfcc: np.ndarray, vad: np.ndarray) -> Utterance:
         if self.extraction.aligner.speech.options.cmn_frames == "all" and vad.any():
             mfcc, vad = self._as_kaldi_trained(mfcc, vad > 0)
-        return Utterance(key, mfcc, vad, int(vad.sum()))
+        return Utterance("", mfcc, vad, int(vad.sum()))
 
     def _as_kaldi_trained(self, mfcc: np.ndarray, speech: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Suit a model that was trained with all frames in its means: keep the short pauses, and cut the rest out."""

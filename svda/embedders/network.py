@@ -163,7 +163,7 @@ class NetworkEmbedder:
         front_end, left = FrontEnd(bank, self.detector, self.audio), round(self.most_seconds * per_second) or None
         signal = utterances.samples(sound, segment, replace(bank, high_freq=TELEPHONE), self.audio)
         for stretch in stretches(signal, int(STRETCH * bank.sample_frequency)):
-            _, cepstra, speech = front_end.of_signal("", iter(stretch))
+            cepstra, speech = front_end.of_signal(iter(stretch))
             frames = self.family.frames(stretch, cepstra, bank) if len(cepstra) else cepstra
             if not self.options.all_frames:
                 frames = frames[: len(speech)][with_pauses(speech > 0, log_energy(cepstra, bank), 1 / per_second)]

@@ -16,7 +16,7 @@ from svda.kernels import cores
 from svda.maths.bandwidth import TELEPHONE
 from svda.maths.turns import PAUSE, Windows
 from svda.stages.batches import batches
-from svda.stages.detection import Listener
+from svda.stages.detection import listen
 from svda.stages.features import FrontEnd
 
 STRETCH = 60  # seconds of audio that a thread takes at a time
@@ -41,16 +41,16 @@ def slide(sound: Sound, front_end: FrontEnd, embed: Embed, length: float, step: 
     size, hop = (max(1, round(seconds / shift)) for seconds in (length, step))
 
     def of_stretch(blocks: list[np.ndarray]) -> tuple[int, list[np.ndarray]]:
-        listener = Listener(np.concatenate(blocks), rate, seed=0)
-        stretch = Stretch(blocks, listener.mfcc(features), listener.find_speech(features, front_end.vad, strict=True))
+        samples = np.concatenate(blocks)
+        stretch = Stretch(blocks, *listen(samples, 0, features, front_end.vad, strict=True))
         if not (count := len(frames := np.flatnonzero(stretch.speech))):
-            return len(listener.signal), []
+            return len(samples), []
         grid = np.arange(0, count, hop)
         vectors = embed(stretch, np.clip(grid + (hop - size) // 2, 0, max(count - size, 0)), min(size, count))
         # Each window speaks for the step in its middle. A step with a pause in it is two, as the speaker may change.
         first = np.union1d(grid, np.flatnonzero(np.diff(frames) * shift > PAUSE) + 1)
         spans = shift * np.column_stack((frames[first], frames[np.append(first[1:], count) - 1] + 1))
-        return len(listener.signal), [vectors[first // hop].astype(np.float32), spans]
+        return len(samples), [vectors[first // hop].astype(np.float32), spans]
 
     if sound.frames > LONG * sound.samplerate:
         signal = iter(progress.bar(signal, "listening", math.ceil(sound.frames / utterances.BLOCK)))

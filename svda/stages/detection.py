@@ -1,15 +1,15 @@
 """Finding the speech in a signal: by the detector's own analysis, and on request with Silero VAD as well."""
 
 import threading
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from svda.io.networks.runtime import onnx_runtime
 from svda.kernels.runs import widen
 from svda.maths import detector
-from svda.maths.detector import DetectorOptions, Sounds
-from svda.maths.mfcc import MfccOptions, compute_mfcc, compute_vad
+from svda.maths.detector import DetectorOptions
+from svda.maths.mfcc import MfccOptions, compute_mfcc
 from svda.maths.voicing import in_turns, without_voice
 
 RATE = 8000
@@ -22,49 +22,34 @@ ANALYSIS = MfccOptions(sample_frequency=RATE, dither=FAINT_DITHER)
 _this_thread = threading.local()
 
 
-@dataclass(frozen=True)
-class Listener:
-    """One signal, and each analysis of it that some front end has asked for."""
+class Features(NamedTuple):
+    mfcc: np.ndarray
+    vad: np.ndarray  # 1 for each frame of speech, and 0 for the others
 
-    signal: np.ndarray  # in the 16-bit range
-    rate: float
-    seed: int  # of the dither
-    _signals: dict[float, np.ndarray] = field(default_factory=dict)  # by rate
-    _mfccs: dict[MfccOptions, np.ndarray] = field(default_factory=dict)
-    _sounds: dict[MfccOptions, Sounds] = field(default_factory=dict)
 
-    def mfcc(self, features: MfccOptions) -> np.ndarray:
-        if features not in self._mfccs:
-            self._mfccs[features] = compute_mfcc([self._at(features.sample_frequency)], features, self.seed)
-        return self._mfccs[features]
+def listen(
+    signal: np.ndarray, seed: int, features: MfccOptions, options: DetectorOptions, strict: bool = False
+) -> Features:
+    """Take a whole signal in the 16-bit range, at the features' rate, and the dither's seed. Turns are `strict`."""
+    mfcc, analysis = compute_mfcc([signal], features, seed), features if detector.suits(features) else ANALYSIS
+    if features.sample_frequency != RATE:
+        import soxr
 
-    def find_speech(self, features: MfccOptions, options: DetectorOptions, strict: bool = False) -> np.ndarray:
-        """Return 1 for each frame of speech among the signal's MFCCs, and 0 for the others. Turns are `strict`."""
-        mfcc, analysis = self.mfcc(features), features if detector.suits(features) else ANALYSIS
-        if options.detector == "energy":
-            return compute_vad(mfcc, options)
-        if not (count := len(self.mfcc(analysis))):
-            return np.zeros(len(mfcc), np.float32)
-        if analysis not in self._sounds:
-            self._sounds[analysis] = detector.measure(self.mfcc(analysis), analysis)
-        sounds = self._sounds[analysis]
-        lively = sounds.lively(options)
-        if options.speech_network and lively.any():
-            chunks = np.pad(self._at(RATE), (0, -len(self._at(RATE)) % CHUNK)).reshape(-1, CHUNK)
-            at = _nearest(analysis.centres(count), CHUNK / RATE / 2, CHUNK / RATE, len(chunks))
-            voice = _voice_probabilities(chunks, at[lively])[at]
-            lively &= ~without_voice(sounds, lively, voice)
-            if strict:
-                lively &= in_turns(sounds, voice)
-        at = _nearest(features.centres(len(mfcc)), analysis.centres(1)[0], sounds.shift, count)
-        return sounds.speech(options, lively)[at].astype(np.float32)
-
-    def _at(self, rate: float) -> np.ndarray:
-        if rate != self.rate and rate not in self._signals:
-            import soxr
-
-            self._signals[rate] = soxr.resample(self.signal, self.rate, rate)
-        return self._signals.get(rate, self.signal)
+        signal = soxr.resample(signal, features.sample_frequency, RATE)
+    analysed = mfcc if analysis == features else compute_mfcc([signal], analysis, seed)
+    if not (count := len(analysed)):
+        return Features(mfcc, np.zeros(len(mfcc), np.float32))
+    sounds = detector.measure(analysed, analysis)
+    lively = sounds.lively(options)
+    if options.speech_network and lively.any():
+        chunks = np.pad(signal, (0, -len(signal) % CHUNK)).reshape(-1, CHUNK)
+        at = _nearest(analysis.centres(count), CHUNK / RATE / 2, CHUNK / RATE, len(chunks))
+        voice = _voice_probabilities(chunks, at[lively])[at]
+        lively &= ~without_voice(sounds, lively, voice)
+        if strict:
+            lively &= in_turns(sounds, voice)
+    at = _nearest(features.centres(len(mfcc)), analysis.centres(1)[0], sounds.shift, count)
+    return Features(mfcc, sounds.speech(options, lively)[at].astype(np.float32))
 
 
 def _nearest(times: np.ndarray, first: float, step: float, count: int) -> np.ndarray:

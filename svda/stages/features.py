@@ -4,7 +4,6 @@ import itertools
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,13 +13,7 @@ from svda.io.audio.utterances import AudioOptions
 from svda.maths import detector
 from svda.maths.detector import DetectorOptions
 from svda.maths.mfcc import MfccOptions, compute_mfcc
-from svda.stages.detection import FAINT_DITHER, Listener
-
-
-class Features(NamedTuple):
-    key: str
-    mfcc: np.ndarray
-    vad: np.ndarray
+from svda.stages.detection import FAINT_DITHER, Features, listen
 
 
 @dataclass(frozen=True)
@@ -44,17 +37,15 @@ class FrontEnd:
 
     def of_sound(self, sound: Sound, channel: int = -1) -> Features:
         """Analyse a whole recording."""
-        return self.of_signal(
-            "", utterances.samples(sound, utterances.WHOLE, self.mfcc, self.audio.for_sound(sound, channel))
-        )
+        audio = self.audio.for_sound(sound, channel)
+        return self.of_signal(utterances.samples(sound, utterances.WHOLE, self.mfcc, audio))
 
-    def of_signal(self, key: str, signal: Iterator[np.ndarray]) -> Features:
+    def of_signal(self, signal: Iterator[np.ndarray]) -> Features:
         """The signal is held whole only if it is needed more than once."""
         # The seed comes from the sound, not its name, so a recording has the same features under any key.
         first = next(signal, np.empty(0, np.float32))
         seed, pieces = zlib.crc32(first[:8192].data) << 24, itertools.chain([first], signal)
-        if not self.listens:
-            mfcc = compute_mfcc(pieces, self.mfcc, seed)
-            return Features(key, mfcc, detector.decide(mfcc, self.mfcc, self.vad))
-        listener = Listener(np.concatenate(list(pieces)), self.mfcc.sample_frequency, seed)
-        return Features(key, listener.mfcc(self.mfcc), listener.find_speech(self.mfcc, self.vad))
+        if self.listens:
+            return listen(np.concatenate(list(pieces)), seed, self.mfcc, self.vad)
+        mfcc = compute_mfcc(pieces, self.mfcc, seed)
+        return Features(mfcc, detector.decide(mfcc, self.mfcc, self.vad))

@@ -56,16 +56,14 @@ def write_features(wav: str, cuts: Cuts, reading: "Reading", feats: str, vad: st
     recordings, front_end, lineage = by_recording(segments), reading.front_end, Lineage()
     lineage.add_options(front_end.mfcc, feats, without=["dither"])
     lineage.add("trim_zeros", front_end.audio.trim_zeros, feats)
+    of_vad = Lineage.of(front_end.vad, vad)
     jobs.keep_work_beside(feats)
     computed = jobs.map("mfcc", reading, recordings, list(map(cost, recordings)))
-    with contextlib.ExitStack() as stack:
-        write_feats = stack.enter_context(tables.writer(feats, lineage))
-        write_vad = stack.enter_context(tables.writer(vad, Lineage.of(front_end.vad, vad))) if vad else None
+    with tables.writer(feats, lineage) as write_feats, tables.writer_if_named(vad, of_vad) as write_vad:
         for key, mfcc, speech in progress.bar(computed, "MFCC", len(segments)):
             count += 1
             write_feats(key, mfcc)
-            if write_vad:
-                write_vad(key, speech.astype(np.float32))
+            write_vad(key, speech.astype(np.float32))
             if not speech.any():
                 silent.append(key)
     log.info("computed the features of %d utterances", count)
@@ -120,7 +118,7 @@ class Reading:
         return utterances.samples(sound, segment, self.front_end.mfcc, self.front_end.audio)
 
     def _of_signal(self, key: str, signal: Iterator[np.ndarray]) -> Stored:
-        _, mfcc, vad = self.front_end.of_signal(key, signal)
+        mfcc, vad = self.front_end.of_signal(signal)
         return Stored(key, compress(mfcc) if self.storage.compress and len(mfcc) else mfcc, vad > 0)
 
     @contextlib.contextmanager

@@ -106,6 +106,10 @@ def writer(spec: str, lineage: Lineage) -> Iterator[Write]:
         dependencies.digests[full_path] = digest.hexdigest()
 
 
+def writer_if_named(spec: str, lineage: Lineage) -> contextlib.AbstractContextManager[Write]:
+    return writer(spec, lineage) if spec else contextlib.nullcontext(lambda key, array: None)
+
+
 def index_rows(npy: str, keys: Sequence[str], listing: str) -> dict[str, Entry]:
     """Index a numpy matrix that has a row for each of the keys in `listing`."""
     return index_ark(npy, _skip_array, path=arrays.npy_to_ark(npy, keys, listing))
