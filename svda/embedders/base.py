@@ -14,11 +14,6 @@ class Embedding(NamedTuple):
     vector: np.ndarray  # zeros if there is no speech
     seconds: float  # of the speech that it rests on
 
-    @property
-    def duration(self) -> np.ndarray:
-        """The seconds, as a table holds them."""
-        return np.array([self.seconds], np.float32)
-
 
 class Embedder(Protocol):
     """Options are text, by name, as in a conf file or model.json. An embedder passes over those of others."""

@@ -12,7 +12,7 @@ from svda import progress
 from svda.errors import InputError, examples
 from svda.io import files
 from svda.io.audio import utterances
-from svda.io.audio.sound import Sound
+from svda.io.audio.sound import Sound, skim_sound
 from svda.io.audio.utterances import AudioOptions, Segment
 from svda.io.kaldi import tables
 from svda.io.kaldi.datadir import EMBEDDINGS, DataDir, choose_sources, kind_of, read_data_dir, trial_lists
@@ -117,7 +117,7 @@ def _check_contents(data: DataDir, mfcc: MfccOptions, options: AudioOptions, pro
     widths = {mfcc.num_ceps: f"{data.path}/wav.scp, by --num-ceps,"} if data.segments else {}
 
     def check_audio(segments: list[Segment]) -> None:
-        with utterances.skim_recording(segments[0].recording) as sound:
+        with utterances.bytes_of(segments[0].recording) as stream, skim_sound(stream) as sound:
             for segment in segments:
                 try:
                     utterances.span(sound, segment, mfcc, options)

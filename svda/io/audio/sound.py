@@ -39,14 +39,9 @@ class Sound(soundfile.SoundFile):
 @contextlib.contextmanager
 def open_sound(stream: IO[bytes]) -> Iterator[Sound]:
     """Open the audio in a file, a pipe or a buffer."""
-    with _opened(stream, decode=True) as sound:
+    with skim_sound(stream, decode=True) as sound:
         assert isinstance(sound, Sound)
         yield sound
-
-
-def skim_sound(stream: IO[bytes]) -> contextlib.AbstractContextManager[Sound | Header]:
-    """Like `open_sound`, but give only the header of audio that would have to be decoded whole."""
-    return _opened(stream, decode=False)
 
 
 def is_audio(path: Path) -> bool:
@@ -61,15 +56,21 @@ def is_audio(path: Path) -> bool:
             return not isinstance(error, ffmpeg.NoSound) and bool(_FOR_FFMPEG.match(head))
 
 
+def as_wav(samples: np.ndarray, rate: int, subtype: str = "PCM_16") -> io.BytesIO:
+    coded = io.BytesIO()
+    soundfile.write(coded, samples, rate, subtype, format="WAV")
+    coded.seek(0)
+    return coded
+
+
 def write_wav(path: Path, samples: np.ndarray, rate: int) -> None:
     """Write 16-bit samples. Python does the writing, so that a full disk is reported as one."""
-    coded = io.BytesIO()
-    soundfile.write(coded, samples, rate, format="WAV")
-    path.write_bytes(coded.getbuffer())
+    path.write_bytes(as_wav(samples, rate).getbuffer())
 
 
 @contextlib.contextmanager
-def _opened(stream: IO[bytes], decode: bool) -> Iterator[Sound | Header]:
+def skim_sound(stream: IO[bytes], decode: bool = False) -> Iterator[Sound | Header]:
+    """Like `open_sound`, but unless it is to `decode`, give only the header of audio that must be decoded whole."""
     with contextlib.ExitStack() as stack:
         if isinstance(stream, io.BytesIO) or not stat.S_ISREG(os.fstat(stream.fileno()).st_mode):
             stream = stack.enter_context(_copy(stream))

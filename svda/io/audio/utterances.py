@@ -15,7 +15,7 @@ import numpy as np
 from svda.errors import InputError
 from svda.io import dependencies, files, text
 from svda.io.audio.headers import PLACEHOLDERS, UNKNOWN_LENGTH, Header, cut_short
-from svda.io.audio.sound import Sound, open_sound, skim_sound
+from svda.io.audio.sound import Sound, open_sound
 from svda.io.kaldi import tables
 from svda.io.kaldi.codec import Reader
 from svda.io.kaldi.commands import watch_command
@@ -97,19 +97,12 @@ def read_segments(spec: str, segments: str = "", report: text.Report = text.stop
 @contextlib.contextmanager
 def open_recording(recording: Recording) -> Iterator[Sound]:
     """Open a recording. Any fault met while it is open is reported with its line of the table."""
-    with _bytes_of(recording) as stream, open_sound(stream) as sound:
+    with bytes_of(recording) as stream, open_sound(stream) as sound:
         yield sound
 
 
 @contextlib.contextmanager
-def skim_recording(recording: Recording) -> Iterator[Sound | Header]:
-    """Like `open_recording`, but give only the header of audio that would have to be decoded whole."""
-    with _bytes_of(recording) as stream, skim_sound(stream) as sound:
-        yield sound
-
-
-@contextlib.contextmanager
-def _bytes_of(recording: Recording) -> Iterator[IO[bytes]]:
+def bytes_of(recording: Recording) -> Iterator[IO[bytes]]:
     is_command = recording.source.endswith("|")
     try:
         copied = is_command or recording.offset
