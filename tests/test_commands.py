@@ -18,11 +18,11 @@ def watched(monkeypatch, tmp_path):
         write(name, "audio")
 
     def of(value, read=utterances.read_segments):
-        others = set()
         monkeypatch.setattr(dependencies, "inputs", {})
-        monkeypatch.setattr(dependencies, "watch_variable", lambda name: others.add(f"${name}"))
-        monkeypatch.setattr(dependencies, "watch_unknown", lambda: others.add("?"))
+        monkeypatch.setattr(dependencies, "variables", set())
+        monkeypatch.setattr(dependencies, "unknown_inputs", [])
         read(f"scp:{write('table.scp', f'u {value}')}")
+        others = {f"${name}" for name in dependencies.variables} | {"?" for _ in dependencies.unknown_inputs}
         return others | {os.path.relpath(path) for path in dependencies.inputs if Path(path).exists()} - {"table.scp"}
 
     return of

@@ -5,7 +5,7 @@ from pathlib import Path
 
 inputs: dict[str, bool] = {}  # each path read or looked for, and whether it is audio
 variables: set[str] = set()  # of the environment, on which the inputs depend
-unknown_inputs: list[str] = []  # why some inputs cannot be listed
+unknown_inputs: list[str] = []  # why some inputs cannot be watched; the result is then never taken to be fresh
 outputs: list[str] = []
 digests: dict[str, str] = {}  # of archives, taken as they were written so that they need not be read back
 
@@ -13,15 +13,6 @@ digests: dict[str, str] = {}  # of archives, taken as they were written so that 
 def watch(path: str | Path, audio: bool = False) -> str:
     inputs[os.path.abspath(path)] = audio
     return str(path)
-
-
-def watch_variable(name: str) -> None:
-    variables.add(name)
-
-
-def watch_unknown(reason: str = "a command in a table reads files that it does not name") -> None:
-    """Note that some input cannot be watched, so that the result is never taken to be fresh."""
-    unknown_inputs.append(reason)
 
 
 def exists(path: str | Path) -> bool:

@@ -12,7 +12,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -122,7 +122,7 @@ class Jobs:
         most_jobs: int = 10_000,
     ) -> Result:
         """Add up the tuples of arrays that the task yields. Each job adds up its own first."""
-        return cores.total(self.map(name, _Summing(task), items, costs, most_jobs=most_jobs))
+        return cores.total(self.map(name, partial(_summed, task), items, costs, most_jobs=most_jobs))
 
     def once(self, name: str, compute: Callable[[], Result]) -> Result:
         """Compute a value, or take it from an earlier attempt at the same command."""
@@ -145,12 +145,8 @@ class Jobs:
         return state
 
 
-@dataclass(frozen=True)
-class _Summing:
-    task: Callable[[Any], Iterable[Any]]
-
-    def __call__(self, items: Any) -> Iterator[Any]:
-        yield cores.total(self.task(items))
+def _summed(task: Callable[[Any], Iterable[Any]], items: Any) -> Iterator[Any]:
+    yield cores.total(task(items))
 
 
 def balanced(items: Sequence[Item], costs: Sequence[float] | None, count: int) -> list[Sequence[Item]]:

@@ -7,8 +7,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Floats = NDArray[np.float32]
 
 _ANY_ORDER = {"reassoc", "contract", "nsz", "nnan", "ninf"}  # lets sums use the vector units; division stays exact
 _first_call = threading.Lock()

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from svda.kernels.blas import require_float32
-from svda.kernels.compiler import compiled
+from svda.kernels.compiler import Floats, compiled
 from svda.kernels.selection import group_by_gaussian
 
 
@@ -11,26 +10,19 @@ def score_in_full(
     frames: np.ndarray, chosen: np.ndarray, means: np.ndarray, whiteners: np.ndarray, peaks: np.ndarray
 ) -> np.ndarray:
     """Return peaks[c] - |(frames[t] - means[c]) @ whiteners[c]|^2 / 2 for each c in chosen[t]."""
-    require_float32(frames, means, whiteners, peaks)
     scores = np.empty(chosen.shape, np.float32)
     _score_in_full(frames, *group_by_gaussian(chosen.ravel(), len(means)), means, whiteners, peaks, scores)
     return scores
 
 
-def normalise(chosen: np.ndarray, scores: np.ndarray, min_post: float) -> tuple[np.ndarray, float]:
-    """Return the softmax of each frame's scores, pruned and rescaled, and the frames' total log-likelihood."""
-    require_float32(scores)
-    return _normalise(chosen, scores, float(min_post))
-
-
 @compiled
 def _score_in_full(
-    frames: np.ndarray,
+    frames: Floats,
     order: np.ndarray,
     bounds: np.ndarray,
-    means: np.ndarray,
-    whiteners: np.ndarray,
-    peaks: np.ndarray,
+    means: Floats,
+    whiteners: Floats,
+    peaks: Floats,
     scores: np.ndarray,
 ) -> None:
     size, run = frames.shape[1], 96
@@ -52,7 +44,8 @@ def _score_in_full(
 
 
 @compiled
-def _normalise(chosen: np.ndarray, scores: np.ndarray, min_post: float) -> tuple[np.ndarray, float]:
+def normalise(chosen: np.ndarray, scores: Floats, min_post: float) -> tuple[np.ndarray, float]:
+    """Return the softmax of each frame's scores, pruned and rescaled, and the frames' total log-likelihood."""
     length, count = scores.shape
     posteriors, odds = np.empty((length * count + 1, 3), np.float32), np.empty(count, np.float32)
     rows, log_likelihood = 0, 0.0

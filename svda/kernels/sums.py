@@ -2,14 +2,12 @@
 
 import numpy as np
 
-from svda.kernels.blas import require_float32
-from svda.kernels.compiler import compiled
+from svda.kernels.compiler import Floats, compiled
 from svda.kernels.selection import group_by_gaussian
 
 
 def about_means(frames: np.ndarray, posteriors: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, ...]:
     """Return each Gaussian's count, and its sums of (frame - mean) and of their squares."""
-    require_float32(frames, posteriors, means)
     counts, first, squares = np.zeros(len(means)), np.zeros_like(means), np.zeros_like(means)
     _add_about_means(frames, posteriors, means, counts, first, squares)
     return counts, first.astype(np.float64), squares.astype(np.float64)
@@ -17,30 +15,17 @@ def about_means(frames: np.ndarray, posteriors: np.ndarray, means: np.ndarray) -
 
 def outer_products(frames: np.ndarray, posteriors: np.ndarray, means: np.ndarray) -> np.ndarray:
     """Return each Gaussian's sum of (frame - mean)(frame - mean)'."""
-    require_float32(frames, posteriors, means)
     order, bounds = group_by_gaussian(posteriors[:, 1].astype(np.int32), len(means))
     second = np.zeros((*means.shape, means.shape[1]))
     _add_outer_products(frames, posteriors, order, bounds, means, second)
     return second
 
 
-def of_used_gaussians(frames: np.ndarray, posteriors: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
-    """Return those of the `count` Gaussians that have a posterior, their counts, and their sums of frames."""
-    require_float32(frames, posteriors)
-    return _of_used_gaussians(frames, posteriors, count)
-
-
-def centre_into(out: np.ndarray, used: np.ndarray, counts: np.ndarray, sums: np.ndarray, means: np.ndarray) -> None:
-    """Set out[used] = sums - counts * means[used]."""
-    require_float32(out, counts, sums, means)
-    _centre_into(out, used, counts, sums, means)
-
-
 @compiled
 def _add_about_means(
-    frames: np.ndarray,
-    posteriors: np.ndarray,
-    means: np.ndarray,
+    frames: Floats,
+    posteriors: Floats,
+    means: Floats,
     counts: np.ndarray,
     first: np.ndarray,
     squares: np.ndarray,
@@ -56,11 +41,11 @@ def _add_about_means(
 
 @compiled
 def _add_outer_products(
-    frames: np.ndarray,
-    posteriors: np.ndarray,
+    frames: Floats,
+    posteriors: Floats,
     order: np.ndarray,
     bounds: np.ndarray,
-    means: np.ndarray,
+    means: Floats,
     second: np.ndarray,
 ) -> None:
     size, run = frames.shape[1], 256
@@ -79,7 +64,8 @@ def _add_outer_products(
 
 
 @compiled
-def _of_used_gaussians(frames: np.ndarray, posteriors: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
+def of_used_gaussians(frames: Floats, posteriors: Floats, count: int) -> tuple[np.ndarray, ...]:
+    """Return those of the `count` Gaussians that have a posterior, their counts, and their sums of frames."""
     counts = np.zeros(count)
     for row in range(len(posteriors)):
         counts[np.uint32(posteriors[row, 1])] += posteriors[row, 2]
@@ -96,7 +82,8 @@ def _of_used_gaussians(frames: np.ndarray, posteriors: np.ndarray, count: int) -
 
 
 @compiled
-def _centre_into(out: np.ndarray, used: np.ndarray, counts: np.ndarray, sums: np.ndarray, means: np.ndarray) -> None:
+def centre_into(out: Floats, used: np.ndarray, counts: Floats, sums: Floats, means: Floats) -> None:
+    """Set out[used] = sums - counts * means[used]."""
     for place, c in enumerate(used):
         for d in range(sums.shape[1]):
             out[c, d] = sums[place, d] - counts[place] * means[c, d]

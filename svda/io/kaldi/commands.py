@@ -27,7 +27,7 @@ def watch_command(command: str) -> None:
             is_opaque = _OPAQUE.fullmatch(program) or _OPAQUE.fullmatch(os.path.basename(program))
             known = known and not is_opaque and bool(named or place)  # later programs read the pipe
     if not known:
-        dependencies.watch_unknown()
+        dependencies.unknown_inputs.append("a command in a table reads files that it does not name")
 
 
 def _pipelines(script: str) -> Iterator[list[list[str]]]:
@@ -50,7 +50,7 @@ def _files(word: str) -> list[str]:
     """Return the files that a word names: as a whole, or inside it, as in `--rir=a.wav` and `ark:a.ark:12`."""
     pattern = "".join(map(_as_pattern, _PIECE.findall(word)))
     if word.startswith("~"):
-        dependencies.watch_variable("HOME")
+        dependencies.variables.add("HOME")
         home, slash, rest = pattern.partition("/")
         pattern = glob.escape(os.path.expanduser(home)) + slash + rest
     if found := _matches(pattern):
@@ -73,7 +73,7 @@ def _as_pattern(piece: str) -> str:
 def _value(found: re.Match[str]) -> str:
     if escaped := found[1]:
         return escaped if escaped in '$`"\\' else found[0]
-    dependencies.watch_variable(name := found[2] or found[3])
+    dependencies.variables.add(name := found[2] or found[3])
     return os.environ.get(name, "")
 
 
