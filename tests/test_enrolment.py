@@ -81,9 +81,17 @@ def test_a_file_enrolled_again_replaces_its_vector(finished, model):
     np.testing.assert_array_equal(voice.vectors[0], [Model.load(model).embed(path)])
 
 
+def test_the_other_side_of_a_call_is_no_repeat(model):
+    sides = [speech(person, seconds=3)[:20_000] for person in (0, 1)]
+    call = write_audio("call.wav", np.column_stack(sides))
+    for channel in (0, 1, 1):
+        tool("enroll", "--force", f"--channel={channel}", model, "speakers.json", "one", call)
+    assert [source.channel for source in load_speakers("speakers.json")["one"].sources] == [0, 1]
+
+
 def test_speakers_are_listed_renamed_and_removed(capsys):
     old = {"model": "m", "ivectors": [[[1, 2]]]}
-    new = old | {"sources": [{"file": "/a\n.wav", "sha1": "0", "seconds": 2.5}]}
+    new = old | {"sources": [{"file": "/a\n.wav", "sha1": "0", "seconds": 2.5, "channel": -1}]}
     write("speakers.json", json.dumps({"format": 1, "speakers": {"Zoe\u0308": old, "Zo\xeb": new, "Bo": old}}))
     tool("speakers", "speakers.json")
     assert capsys.readouterr().out == (

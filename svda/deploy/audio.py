@@ -30,11 +30,11 @@ def name_of(source: Audio) -> str:
     return "the samples" if isinstance(source, tuple) else "standard input" if source == "-" else os.fspath(source)
 
 
-def source_of(audio: Audio, seconds: float) -> Source:
+def source_of(audio: Audio, seconds: float, channel: int) -> Source:
     """Only a regular file can be read again for its digest."""
     if isinstance(audio, tuple) or audio == "-" or not os.path.isfile(audio):
         return Source(seconds=seconds)
-    return Source(os.path.abspath(audio), fingerprints.by_content(os.fspath(audio)), seconds)
+    return Source(os.path.abspath(audio), fingerprints.by_content(os.fspath(audio)), seconds, channel)
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ UNPROTECTED = (
     "it was calibrated without made channels, so a shared noise or line can make strangers match. "
     "Run `svda calibrate` on it, with a folder of people"
 )
-INPUTS = 7
+INPUTS = 9
 UNLIKE = 20  # the odds of some made channel against none, from which on audio is called unlike the calibration's
 
 
@@ -24,30 +24,36 @@ class Evidence:
     """What a trial is judged by: the likeness of its sides, their channels, and how much was heard of them."""
 
     shifts: tuple[Shifts, ...]  # for each part
+    detectors: np.ndarray  # (channels, 2) for the first part's shifts
     proportions: np.ndarray  # of the parts' scores
     usual_seconds: float  # for the vectors of earlier releases, which stored none
 
     def of(self, parts: Sequence[Part], speakers: Sequence[Voice], tests: Sequence[Voice]) -> np.ndarray:
         """Return the (speakers, tests, INPUTS) inputs of the regression.
 
-        They are the score with the shifts shrunk; the likeness that lay in the shifts, and its square; how much of each
-        side lay there; the vectors' lengths; the shortness of the speech; and the fewness of the enrolment's files.
+        As far as both sides are likely to be clean, the plain score counts. For the rest it is the score with the
+        shifts shrunk, the likeness that lay in the shifts, and how much of each side lay there.
         """
-
-        def both(enrolled: np.ndarray, tested: np.ndarray) -> np.ndarray:
-            return enrolled[:, None] + tested
-
-        score, shared, held, length = np.zeros((4, len(speakers), len(tests)))
+        plain, shrunk, shared, held, length = np.zeros((5, len(speakers), len(tests)))
         for number, (part, shifts) in enumerate(zip(parts, self.shifts)):
             sides = [[voice.vectors[number] for voice in side] for side in (speakers, tests)]
             units = list(map(part.directions, sides))
-            score += self.proportions[number] * part.then(shifts.shrinking).scores(*sides)
+            plain += self.proportions[number] * part.scores(*sides)
+            shrunk += self.proportions[number] * part.then(shifts.shrinking).scores(*sides)
             shared += shifts.shared(*units)
-            held += both(*map(shifts.held, units))
-            length += both(*map(_log_lengths, sides))
-        brief = both(*(shortness(np.array(list(map(self._seconds, side)))) for side in (speakers, tests)))
-        few = both(1 / np.array(list(map(len, speakers))), np.zeros(len(tests)))
-        return np.stack((score, shared, np.maximum(shared, 0) ** 2, held, length, brief, few), axis=-1)
+            held += np.add.outer(*map(shifts.held, units))
+            length += np.add.outer(*map(_log_lengths, sides))
+        odds = (self.channels(parts[0], [voice.vectors[0] for voice in side])[0] for side in (speakers, tests))
+        clean = np.outer(*(np.exp(-np.logaddexp(0, side)) for side in odds))
+        brief = np.add.outer(*(shortness(np.array(list(map(self._seconds, side)))) for side in (speakers, tests)))
+        few = np.outer([1 / len(voice) for voice in speakers], np.ones(len(tests)))
+        changed = (1 - clean) * np.array([shrunk, shared, np.maximum(shared, 0) ** 2, held])
+        return np.stack((clean * plain, *changed, clean, length, brief, few), axis=-1)
+
+    def channels(self, part: Part, voices: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the log odds that each of the first part's voices has been through a channel, and the likeliest."""
+        llrs = part.directions(voices) @ self.shifts[0].means.T * self.detectors[:, 0] + self.detectors[:, 1]
+        return np.logaddexp.reduce(llrs, axis=1) - np.log(llrs.shape[1]), llrs.argmax(axis=1)
 
     def _seconds(self, voice: Voice) -> float:
         return sum(source.seconds or self.usual_seconds for source in voice.sources)
@@ -60,7 +66,6 @@ class Protection:
     evidence: Evidence
     posterior: Posterior
     kinds: tuple[str, ...]  # of the channels, in words
-    detectors: np.ndarray  # (channels, 2) for the first part's shifts
 
     @staticmethod
     def from_record(record: Mapping[str, Any], proportions: np.ndarray) -> "Protection":
@@ -70,8 +75,10 @@ class Protection:
         kinds, size = tuple(map(str, record["kinds"])), INPUTS + 1
         shifts = tuple(Shifts(array(means, len(kinds), -1)) for means in record["shifts"])
         posterior = Posterior(array(record["weights"], size), array(record["covariance"], size, size))
-        evidence = Evidence(shifts, proportions, float(record["usual_seconds"]))
-        return Protection(evidence, posterior, kinds, array(record["detectors"], len(kinds), 2))
+        evidence = Evidence(
+            shifts, array(record["detectors"], len(kinds), 2), proportions, float(record["usual_seconds"])
+        )
+        return Protection(evidence, posterior, kinds)
 
     def as_record(self) -> dict[str, Any]:
         return {
@@ -79,7 +86,7 @@ class Protection:
             "covariance": self.posterior.covariance.tolist(),
             "usual_seconds": self.evidence.usual_seconds,
             "kinds": self.kinds,
-            "detectors": self.detectors.tolist(),
+            "detectors": self.evidence.detectors.tolist(),
             "shifts": [shifts.means.round(6).tolist() for shifts in self.evidence.shifts],
         }
 
@@ -119,9 +126,8 @@ class Calibration:
         """Name the kind of channel that the first part's vectors seem to have been through, if any."""
         if not (learnt := self.protection):
             return ""
-        along = learnt.evidence.shifts[0].means @ part.directions([vectors])[0]
-        llrs = learnt.detectors[:, 0] * along + learnt.detectors[:, 1]
-        return learnt.kinds[llrs.argmax()] if np.logaddexp.reduce(llrs) > np.log(UNLIKE * len(llrs)) else ""
+        (odds,), (likeliest,) = learnt.evidence.channels(part, [vectors])
+        return learnt.kinds[likeliest] if odds > np.log(UNLIKE) else ""
 
 
 def raw_scores(parts: Sequence[Part], speakers: Sequence[Voice], tests: Sequence[Voice]) -> np.ndarray:

@@ -61,7 +61,7 @@ def calibrate_on(model: Model, heard: Sequence[Heard], source: str, options: Fit
     if len({copy.channel for copy in copies}) < FOLDS:
         raise InputError(f"{source} has too little speech in any few seconds of its files. Use clearer recordings.")
     protection = fit(model, groups, copies)
-    if protection.posterior.weights[0] <= 0:
+    if protection.posterior.weights[:2].min() <= 0:  # of the two scores
         raise InputError(f"the model does no better than chance on {source}. Check that each folder is one person's.")
     origin = f"{len(heard)} files of {sum(map(len, groups))} people, and {len(copies)} copies through made channels"
     log.info("calibrated on %s", origin)
@@ -92,11 +92,12 @@ def fit(model: Model, groups: Sequence[Sequence[Person]], copies: Sequence[Heard
 
     def evidence_from(copies: Sequence[Heard]) -> Evidence:
         before, after = joined([one.before for one in copies if one.before]), joined([one.voice for one in copies])
-        shifts = (
+        shifts = tuple(
             Shifts.of(part.units(first), part.units(second), np.array([one.channel for one in copies]))
             for part, first, second in zip(model.parts, before.vectors, after.vectors)
         )
-        return Evidence(tuple(shifts), model.calibration.proportions, usual_seconds)
+        detectors = shifts[0].detectors(model.parts[0].units(clean.vectors[0]))
+        return Evidence(shifts, detectors, model.calibration.proportions, usual_seconds)
 
     whole, trials = evidence_from(copies), []
     for group in groups:
@@ -109,13 +110,14 @@ def fit(model: Model, groups: Sequence[Sequence[Person]], copies: Sequence[Heard
                 enrolled = [*_enrolments(group), *(_enrolment([one]) for one in tests)]
                 trials.append(_trials(evidence, model.parts, enrolled, tests))
     inputs, is_target, sides = map(np.concatenate, zip(*trials))
-    # Targets and nontargets count alike, and so do trials with a channel on neither side, on one and on both.
+    # Targets and nontargets count alike. Clean trials count as much as those with a channel on one side or both.
     _, cells, sizes = np.unique(2 * sides + is_target, return_inverse=True, return_counts=True)
     people = _with_two(groups)
-    worths = TRIALS_A_PERSON * people / len(sizes) / sizes[cells]
+    shares = np.where(sides, 1, 2) / sizes[cells]
+    worths = TRIALS_A_PERSON * people * shares / shares.sum()
     posterior = Posterior.fit(inputs, is_target, worths, SUREST * math.sqrt(people))
     kinds = tuple(map(kind_of, sorted({one.channel for one in copies})))
-    return Protection(whole, posterior, kinds, whole.shifts[0].detectors(model.parts[0].units(clean.vectors[0])))
+    return Protection(whole, posterior, kinds)
 
 
 def _with_two(groups: Sequence[Sequence[Person]]) -> int:

@@ -219,7 +219,7 @@ class Model:
     def _hear(self, source: Audio, sound: Sound) -> Voice:
         voice = self._embed(sound, self.options.channel)
         _warn_if_unlike(source, [voice])
-        return replace(voice, sources=(source_of(source, voice.sources[0].seconds),))
+        return replace(voice, sources=(source_of(source, voice.sources[0].seconds, self.options.channel),))
 
     def _embed(self, sound: Sound, channel: int) -> Voice:
         embeddings = [part.embed(sound, channel) for part in self.parts]

@@ -25,13 +25,13 @@ def repeats(part: Part, voice: Voice) -> np.ndarray:
 
 def originals(part: Part, voice: Voice) -> np.ndarray:
     """Like `repeats`, but a file is also known again after its vector has changed, as between releases."""
-    firsts, units, by_digest = repeats(part, voice), part.units(voice.vectors[0]), dict[str, int]()
+    firsts, units, by_digest = repeats(part, voice), part.units(voice.vectors[0]), dict[tuple[str, int], int]()
     unsourced = [row for row, source in enumerate(voice.sources) if part.energy_vad and not source.seconds]
     for row, source in enumerate(voice.sources):
         if source.seconds and unsourced and (cosines := units[unsourced] @ units[row]).max() > HEARD_ANEW:
             firsts[row] = min(firsts[row], unsourced[cosines.argmax()])
         if source.sha1:
-            firsts[row] = min(firsts[row], by_digest.setdefault(source.sha1, row))
+            firsts[row] = min(firsts[row], by_digest.setdefault((source.sha1, source.channel), row))
         firsts[row] = firsts[firsts[row]]
     return firsts
 

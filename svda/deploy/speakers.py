@@ -61,7 +61,9 @@ def by_name(voices: Iterable[tuple[str, Voice]]) -> dict[str, Voice]:
 def _decode(voice: Mapping[str, Any]) -> Voice:
     parts = tuple(np.asarray_chkfinite(rows, np.float32) for rows in voice["ivectors"])
     described = voice.get("sources", [Source()._asdict()] * len(parts[0]) if parts else [])
-    sources = tuple(Source(str(one["file"]), str(one["sha1"]), float(one["seconds"])) for one in described)
+    sources = tuple(
+        Source(str(one["file"]), str(one["sha1"]), float(one["seconds"]), int(one["channel"])) for one in described
+    )
     fits = all(rows.ndim == 2 and len(rows) == len(sources) and rows.any(axis=1).all() for rows in parts)
     if not parts or not fits or not all(source.seconds >= 0 for source in sources):
         raise ValueError

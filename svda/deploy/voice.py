@@ -13,6 +13,7 @@ class Source(NamedTuple):
     file: str = ""
     sha1: str = ""  # of the file's content
     seconds: float = 0.0  # of speech
+    channel: int = -1  # if one was chosen
 
 
 @dataclass(frozen=True)
