@@ -22,7 +22,7 @@ from svda.options import Options, option
 
 log = logging.getLogger(__name__)
 
-LONG = 2 << 20  # bytes in a file whose pieces go to all the threads. A shorter one is one thread's work
+LONG = 16 << 20  # bytes in a file whose pieces go to all the threads. A shorter one is one thread's work
 
 Answer = TypeVar("Answer")
 

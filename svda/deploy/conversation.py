@@ -14,6 +14,7 @@ from svda.deploy.voice import Voice
 from svda.errors import InputError
 from svda.io.audio.sound import Sound
 from svda.io.audio.utterances import WHOLE, AudioOptions, ChannelsDiffer, channels_of
+from svda.kernels import cores
 from svda.maths.linkage import link
 from svda.maths.projection import project
 from svda.maths.turns import find_speakers, in_order, join
@@ -107,7 +108,8 @@ class Separator:
         while True:
             talks = [Talk(turns, channel) for turns in join(spans, speakers, BREATH)]
             if len(talks) > 1 or alone:
-                talks = [self._with_voice(sound, talk) for talk in talks]
+                excerpts = ((talk, self._excerpt(sound, talk)) for talk in talks)
+                talks = list(cores.imap(lambda pair: self._with_voice(*pair, sound.samplerate), excerpts))
             if count or len(talks) < 2 or (same := self._same_people(talks)).max() + 1 == len(talks):
                 return talks
             speakers = in_order(same[speakers])
@@ -121,7 +123,7 @@ class Separator:
         seconds = np.array([talk.seconds for talk in talks])
         return link((llrs + llrs.T) / 2 + DOUBT / np.minimum.outer(seconds, seconds), SAME)
 
-    def _with_voice(self, sound: Sound, talk: Talk) -> Talk:
+    def _excerpt(self, sound: Sound, talk: Talk) -> np.ndarray:
         lengths = np.diff(talk.turns)[:, 0]
         # Of more speech than is wanted, turns are taken from all along the recording.
         order = np.random.default_rng(0).permutation(len(lengths))
@@ -132,8 +134,10 @@ class Separator:
             sound.seek(int(start))
             block = sound.read(math.ceil(length), "float32", True)
             blocks.append(block[:, channels].mean(axis=1, keepdims=True) if channels else block)
-        samples = np.vstack(blocks)
-        with opened((samples, sound.samplerate)) as excerpt:
+        return np.vstack(blocks)
+
+    def _with_voice(self, talk: Talk, samples: np.ndarray, rate: int) -> Talk:
+        with opened((samples, rate)) as excerpt:
             return talk._replace(voice=self.hear(excerpt), level=float(samples.std()))
 
     def _echoes(self, talk: Talk, other: Talk) -> bool:
