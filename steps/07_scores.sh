@@ -17,7 +17,7 @@ fi
 for system in $systems; do
   [ -z "$parts" ] || break
   # A run for calibration normalises its scores as the experiment that it calibrates does.
-  scoring=(--config="$conf/$system/score.conf" "${common[@]}" --norm-like="${parent:-$exp}/$system/plda")
+  scoring=(--config="$conf/$system/score.conf" "${common[@]}" --norm-like="${parent:-$exp}/$system/$plda")
   if [ -d "$data/backend" ]; then # the cosine can do without
     scoring+=(--train="scp:$vectors/backend.scp" --train-utt2spk="$data/backend/utt2spk.$backend_gender"
       --utt2session="$data/backend/utt2session")

@@ -140,6 +140,16 @@ def test_auto_can_follow_another_plda():
     np.testing.assert_array_equal(score(*auto, plda="other"), score("--check-scale=false"))
 
 
+@pytest.mark.parametrize(("shift", "chosen"), [(0, "as-norm"), (3, "none")])
+def test_the_training_vectors_are_no_cohort_for_a_new_domain(shift, chosen):
+    prepare(crowded(400), *CHOOSING)
+    others = crowded(100, seed=4)
+    table = write_labelled("new", others.with_vectors(others.vectors + shift))[0]
+    tool("adapt-plda", "--adaptation=auto", "--transform=transform.mat", "plda", table, "adapted")
+    common = (*TRAINING, "--check-scale=false")
+    np.testing.assert_array_equal(*(score(*common, f"--score-norm={n}", plda="adapted") for n in ("auto", chosen)))
+
+
 def test_a_cohort_of_speakers_means():
     prepare()
     table, utt2spk = write_labelled("cohort", cohort := planted([4] * 30, 12, seed=2))

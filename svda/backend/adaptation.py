@@ -26,6 +26,7 @@ def fit_adapted_plda(
     if options == AdaptOptions("auto"):  # whoever sets a scale means Kaldi's rule
         plda, shares = by_speakers(plda, found := find_speakers(plda, vectors))
         moved = "the mean moved {:.0%} of the way, and the covariances {:.0%} within and {:.0%} between speakers"
+        notes = notes | {"new_domain": shares[0] > 0.5}
         how = f"in {len(found.sizes)} clusters: {moved.format(*shares)}"
     else:
         plda, how = by_kaldis_rule(plda, vectors, options), "by Kaldi's rule"

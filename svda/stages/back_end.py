@@ -42,7 +42,8 @@ def read_normalisation(
     wanted, noted = scoring.score_norm, options.norm_like or plda
     if wanted == "auto":
         notes = read_notes(noted) if noted and scoring.scoring != "cosine" else {}
-        scoring = replace(scoring, score_norm=notes.get("score_norm", "none"))
+        is_foreign = notes.get("new_domain") and not options.cohort  # the training vectors then mislead as a cohort
+        scoring = replace(scoring, score_norm="none" if is_foreign else notes.get("score_norm", "none"))
     if not options.cohort:
         options = replace(options, cohort=options.train, cohort_list=options.train_utt2spk, cohort_means=False)
     if not options.cohort and scoring.score_norm != "none":
