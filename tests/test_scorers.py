@@ -96,6 +96,15 @@ def test_the_examples_tell_speakers_apart(name):
     assert eer(roc(found, np.tile(np.eye(12, dtype=bool).ravel(), 3))) < 15
 
 
+def test_the_documented_example_runs():
+    prepare()
+    write("mine.py", (ROOT / "docs/scoring.md").read_text().split("```python\n")[1].split("```")[0])
+    found = (
+        score(f"--plugins={file}", "--scoring=diagonal", *TRAINING) for file in ("mine.py", EXAMPLES / "diagonal.py")
+    )
+    np.testing.assert_array_equal(*found)
+
+
 def test_the_examples_agree_with_their_formulas():
     psda, kappas = runpy.run_path(str(EXAMPLES / "psda.py")), np.array([5.0, 50, 500, 5000])
     assert np.ptp(psda["log_partition"](kappas, 192) - np.log(ive(95, kappas)) - kappas + 95 * np.log(kappas)) < 0.01
