@@ -237,6 +237,12 @@ def test_a_sample_is_logged_and_gives_nearly_the_same_distances(name, options, s
     assert 0.99 < np.corrcoef(distances)[0, 1] < 1
 
 
+def test_leaving_out_one_vector_does_not_make_svda_lda():
+    data = planted([501, 30, 30, 30, 30], 4, spread=3)
+    exact, sampled = (trained("train-svda", data, "--dim=2", f"--sample-above={n}") for n in (0, 15000))
+    assert np.abs(sampled - exact).max() < 0.5 * np.abs(trained("train-lda", data, "--dim=2") - exact).max()
+
+
 def test_a_huge_speaker_is_thinned_even_in_a_small_set(caplog):
     caplog.set_level(logging.INFO)
     trained("train-svda", planted([900, 9, 9], 4), "--sample-above=15000")

@@ -36,8 +36,11 @@ def train_svda_scatters(data: Labelled, options: SvdaOptions, jobs: Jobs) -> Sca
     inputs, back = svm_inputs(sample, options)
     some = _sample_pairs(sample, options)
     stats, shares = solve_svms(inputs, some or speaker_groups(len(data.sizes), options.one_vs_rest), options, jobs)
-    # A sample misses many support vectors. With this much data most vectors are one, so all are taken.
-    support = data if some or sample is not data else data.subset(stats.support > 0)
+    # Only a vector that all its SVMs have seen is known to support none. With so much data, most support some.
+    supports = np.ones(len(data.vectors), bool)
+    if not some:
+        supports[slice(None) if sample is data else data.drawn(sample.sizes.max())] = stats.support > 0
+    support = data if supports.all() else data.subset(supports)
     return svda_scatters(data, support, stats.between, back, options)._replace(notes={"cost": options.cost, **shares})
 
 

@@ -88,17 +88,18 @@ class Labelled:
         return Labelled(self.vectors[keep], sizes[sizes > 0], sessions, self.weights[sizes > 0])
 
     def thinned(self, most: int) -> "Labelled":
-        """Keep at most so many vectors of each speaker, drawn from its recordings in turn.
+        return self if self.sizes.max() <= most else self.subset(self.drawn(most))
+
+    def drawn(self, most: int) -> np.ndarray:
+        """Mark at most so many vectors of each speaker, drawn from its recordings in turn.
 
         The draw follows from the vectors' distances from their mean, and so not from their order or names.
         """
-        if self.sizes.max() <= most:
-            return self
         mean, lots = self.mean.astype(self.vectors.dtype), np.empty(len(self.vectors))
         distances = [np.linalg.norm(self.vectors[block] - mean, axis=1) for block in cores.slices(len(lots), 4096)]
         lots[np.argsort(np.concatenate(distances))] = np.random.default_rng(0).random(len(lots))
         turns = _places_within(self.speakers * (self.session_numbers.max() + 1) + self.session_numbers, lots)
-        return self.subset(_places_within(self.speakers, turns + lots) < most)
+        return _places_within(self.speakers, turns + lots) < most
 
 
 def _places_within(groups: np.ndarray, keys: np.ndarray) -> np.ndarray:
