@@ -285,5 +285,7 @@ def test_a_network_fuses_with_ivectors(data, finished):
     first, second, _ = Path("exp/fused-none/scores/trials.full").read_text().split()[:3]
     system, audio = Model.load("model"), [finished / f"corpus/audio/{key}.wav" for key in (first, second)]
     assert system.calibration.protection
-    assert system.unprotected().verify(*audio).llr == pytest.approx(scores_in("exp/fused-none/scores/trials.full")[0], abs=0.01)
+    assert system.unprotected().verify(*audio).llr == pytest.approx(
+        scores_in("exp/fused-none/scores/trials.full")[0], abs=0.01
+    )
     assert not Path("exp/parts/net/ubm").exists() and Path("exp/parts/plain/ubm").exists()

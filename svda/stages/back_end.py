@@ -1,5 +1,6 @@
 """From the options of `score` to the back end that they describe. Sweeps and packed models take the same way."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -11,6 +12,8 @@ from svda.io.lineage import Lineage, read_notes
 from svda.maths.plda import Plda
 from svda.maths.scoring import COHORT_SIZE, BackEnd, ScoreOptions, evenly
 from svda.options import Options, option
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ def read_normalisation(
         notes = read_notes(noted) if noted and scoring.scoring != "cosine" else {}
         is_foreign = notes.get("new_domain") and not options.cohort  # the training vectors then mislead as a cohort
         scoring = replace(scoring, score_norm="none" if is_foreign else notes.get("score_norm", "none"))
+        if options.cohort and scoring.score_norm == "none":
+            log.info("auto has seen no gain from the cohort, so leaves it out; --score-norm=as-norm uses it")
     if not options.cohort:
         options = replace(options, cohort=options.train, cohort_list=options.train_utt2spk, cohort_means=False)
     if not options.cohort and scoring.score_norm != "none":
@@ -53,8 +58,9 @@ def read_normalisation(
 
 def contrasts(back_end: BackEnd, unadapted: Plda | None) -> Iterator[tuple[str, BackEnd]]:
     """Yield, by name, the back ends that differ from this one in a single choice."""
-    if back_end.cohort is not None:
-        name, other = ("as-norm", "as-norm") if back_end.options.score_norm == "none" else ("raw", "none")
-        yield name, replace(back_end, options=replace(back_end.options, score_norm=other))
+    if back_end.options.score_norm != "none":
+        yield "raw", replace(back_end, options=replace(back_end.options, score_norm="none"))
+    elif back_end.cohort is not None and not back_end.plugin:  # a plug-in is too slow to normalise unasked
+        yield "as-norm", replace(back_end, options=replace(back_end.options, score_norm="as-norm"))
     if unadapted:
         yield "unadapted", replace(back_end, plda=unadapted)
