@@ -64,6 +64,8 @@ class Separator:
 
     def several(self, sound: Sound) -> list[Talk]:
         """Return the voices that can be judged, or nothing if the recording is one person's."""
+        if not hasattr(self.part.embedder, "windows"):
+            return []
         seconds = sound.frames / sound.samplerate
         try:
             if BRIEF <= seconds < LONG and not self._speakers(sound, self.channel, rough=True)[1].any():
@@ -78,6 +80,8 @@ class Separator:
 
     def talks(self, sound: Sound, count: int | None) -> list[Talk]:
         """Return everyone's turns. The sides of a call are heard apart."""
+        if not hasattr(self.part.embedder, "windows"):
+            raise InputError("this model's embedder has no `windows`, so it cannot find turns. Add that method to it.")
         try:
             channels_of(sound, WHOLE, AudioOptions(channel=self.channel))
             return self._of_channel(sound, self.channel, count, alone=self.to_name)

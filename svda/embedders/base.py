@@ -37,4 +37,7 @@ class Embedder(Protocol):
         """Embed a whole recording. Channel -1 is the one that training used."""
 
     def windows(self, sound: Sound, channel: int = -1, rough: bool = False) -> Windows:
-        """Embed short windows all along a recording's speech. Rough ones are enough to count its voices."""
+        """Embed short windows all along a recording's speech. Rough ones are enough to count its voices.
+
+        An embedder may lack this. It then takes every recording for one person's.
+        """
