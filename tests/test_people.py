@@ -102,3 +102,9 @@ def test_one_bad_file_does_not_stop_the_others(model, capsys):
         said.startswith("file lost.wav\ndecision none\n\nfile people/person 1/0.wav\ndecision")
         and "person 1\nllr" in said
     )
+
+
+def test_a_mistyped_path_is_not_sent_to_the_hub(monkeypatch):
+    monkeypatch.setattr("svda.io.networks.hub._download", pytest.fail)
+    with refused("modls/sub/net.onnx"):
+        tool("pack", "--network=./modls/sub/net.onnx", "people", "model")

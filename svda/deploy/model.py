@@ -108,8 +108,9 @@ class Model:
         voice, trusted = (joined([known, new]), len(known)) if known else (new, 0)
         if len(voice) == 1:
             return voice
-        firsts = originals(self.parts[0], voice)
-        if not force and (others := strangers(self.llrs, voice.only(rows := np.unique(firsts)), sum(rows < trusted))):
+        firsts = originals(self.parts[0], voice, trusted)
+        rows, tempered = np.unique(firsts), self.calibration.protection is not None
+        if not force and (others := strangers(self.llrs, voice.only(rows), sum(rows < trusted), tempered)):
             named = (voice.sources[rows[row]].file or f"recording {rows[row] - trusted + 1}" for row in others)
             raise SomebodyElse(
                 f"the voice in {' and '.join(named)} is clearly not the one in the speaker's other recordings. "

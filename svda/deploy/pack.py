@@ -2,6 +2,7 @@
 
 import csv
 import logging
+import os
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,6 +26,7 @@ from svda.experiment.layout import Experiment, unfused
 from svda.io.kaldi import models
 from svda.io.kaldi.codec import Writer
 from svda.io.lineage import Lineage
+from svda.io.networks.hub import is_hub_name
 from svda.io.trials.lists import Trials, read_scores, read_trials
 from svda.maths.bootstrap import FEWEST
 from svda.maths.calibration import CalibrationOptions, train_calibration
@@ -57,7 +59,10 @@ def pack_network(
     """Fill `folder` with a network that scores by the cosine, calibrated on a folder of people."""
     options = spell_all(family) | {"trim_zeros": "true", "channel": str(listening.channel)}
     (own := folder / "system").mkdir()
-    embedder = NetworkEmbedder.build({"network": Path(network)}, options)
+    # Path drops a leading "./", which would turn a mistyped file into a name to ask the hub for.
+    embedder = NetworkEmbedder.build(
+        {"network": Path(network if is_hub_name(network) else os.path.abspath(network))}, options
+    )
     saved = embedders.save(embedder, own) | spell_all(ScoreOptions(scoring="cosine"))
     model = Model((Part.load(own, saved),), Calibration(ROUGH), "", listening)
     described = {"system": "cosine", "corpus": "", "parts": {own.name: saved}, "credits": {own.name: embedder.credit}}

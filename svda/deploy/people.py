@@ -17,8 +17,11 @@ from svda.kernels import cores
 log = logging.getLogger(__name__)
 
 
-def listen(model: Model, folder: str, force: bool = False) -> list[Heard]:
-    """Embed every file. Those without speech are named and left out, and a repeat counts once."""
+def listen(model: Model, folder: str, force: bool = False, strict: bool = True) -> list[Heard]:
+    """Embed every file. Those without speech are named and left out, and a repeat counts once.
+
+    A file with several voices is taken for one with `force`, refused if we are `strict`, and otherwise left out.
+    """
     if not (root := Path(folder).absolute()).is_dir():
         raise InputError(f"{folder} is not a folder. Give one that is laid out as FOLDER/person/*.wav.")
     found = {path: path.relative_to(root).parts for path in audio_under(root)}
@@ -43,8 +46,11 @@ def listen(model: Model, folder: str, force: bool = False) -> list[Heard]:
 
     paths = [path for path, parts in found.items() if len(parts) > 1]
     heard = list(filter(None, progress.bar(cores.imap(hear, paths), "listening", len(paths))))
-    if several:
-        raise SeveralVoices(" ".join(sorted(several)))
+    if several and strict:
+        more = f" So have {len(several) - 5} more files." if len(several) > 5 else ""
+        raise SeveralVoices(" ".join(sorted(several)[:5]) + more)
+    for fault in sorted(several):
+        log.warning("warning: left out %s", fault)
     if not heard:
         raise InputError(f"{folder} has no speech in any person's folder. Lay it out as FOLDER/person/*.wav.")
     if silent := {path.name for path in root.glob("[!.]*/") if path.is_dir()} - {one.person for one in heard}:
