@@ -42,14 +42,17 @@ def test_wrong_recordings_cannot_vouch_for_one_another(places, trusted, expected
 
 
 def test_somebody_elses_file_is_refused_unless_the_user_insists(finished, model):
-    system, own = Model.load(model), [recording(finished, 24, take) for take in range(4)]
-    tool("enroll", model, "speakers.json", "one", *own[:3])
+    manifest = json.loads((model / "model.json").read_text())
+    bolder = [4 * weight for weight in manifest["calibration"]]  # so small a model is sure of nothing
+    write(model / "model.json", json.dumps(manifest | {"calibration": bolder}))
+    system, own = Model.load(model), [recording(finished, 24, take) for take in range(3)]
+    tool("enroll", "--force", model, "speakers.json", "one", *own)
     voice, before = load_speakers("speakers.json")["one"], Path("speakers.json").read_bytes()
     wrong = min((recording(finished, other, 0) for other in range(25, 36)), key=lambda p: system.verify(voice, p).llr)
     with refused(f"nothing was enrolled. one: the voice in {wrong} is clearly not .* --force"):
-        tool("enroll", model, "speakers.json", "one", own[3], wrong)
+        tool("enroll", model, "speakers.json", "one", wrong)
     with refused(f"the voice in {wrong} is clearly not"):
-        system.enroll(wrong, *own)
+        system.enroll(voice, wrong)
     assert Path("speakers.json").read_bytes() == before
     tool("enroll", "--force", model, "speakers.json", "one", wrong)
     assert sources("one")[-1] == wrong.name
