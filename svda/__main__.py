@@ -10,10 +10,10 @@ from svda.errors import suggestion
 
 # A tool that is not named here is listed last.
 GROUPS = {
-    "use a trained model": "pack enroll speakers verify identify calibrate",
+    "use a trained model": "pack enroll speakers verify identify diarize group calibrate",
     "judge scores": "compare compute-eer make-report",
     "from data to vectors": "check-data hold-out-speakers compute-mfcc compute-vad train-ubm align-frames train-tv "
-    "extract-ivectors fetch-network quantise-network extract-embeddings embed-audio",
+    "extract-ivectors fetch-network quantise-network extract-embeddings embed-audio cluster-segments",
     "from vectors to scores": "train-projection train-lda train-svda train-nda train-centring train-plda adapt-plda "
     "score sweep-projections list-seconds train-calibration apply-calibration",
 }

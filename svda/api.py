@@ -7,6 +7,7 @@ from svda.backend.scorers import ScoringMethod
 from svda.deploy.audio import Audio
 from svda.deploy.model import Decision, Identification, ListenOptions, Model, OperatingPoint, Voice
 from svda.deploy.speakers import load_speakers, save_speakers
+from svda.deploy.talker import Talker
 from svda.errors import InputError
 from svda.maths.projection import ProjectionOptions
 from svda.options import option
@@ -29,6 +30,7 @@ __all__ = [
     "Projection",
     "ProjectionOptions",
     "ScoringMethod",
+    "Talker",
     "Voice",
     "load_speakers",
     "option",

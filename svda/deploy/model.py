@@ -75,14 +75,16 @@ class Model:
     earlier_identities: frozenset[str] = frozenset()
 
     @staticmethod
-    def load(folder: str | os.PathLike[str], options: ListenOptions = ListenOptions()) -> "Model":
+    def load(
+        folder: str | os.PathLike[str], options: ListenOptions = ListenOptions(), *, to_calibrate: bool = False
+    ) -> "Model":
         try:
             manifest = read_manifest(Path(folder))
             parts = tuple(Part.load(Path(folder, name), given) for name, given in manifest["parts"].items())
             calibration = Calibration.from_record(manifest, parts)
             if manifest["corpus"] == "synthetic":
                 log.warning("warning: %s was trained on SYNTHETIC voices, and says nothing about real ones", folder)
-            elif not calibration.protection:
+            elif not calibration.protection and not to_calibrate:
                 log.warning("warning: %s: %s", folder, UNPROTECTED)
             if calibration.caveat:
                 log.warning("warning: %s: %s", folder, calibration.caveat)

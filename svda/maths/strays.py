@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from svda.kernels import cores
 from svda.maths.labelled import Labelled
@@ -37,7 +36,7 @@ def find_strays(data: Labelled) -> Strays:
     for is_judged in (data.speakers % 2 == 0, data.speakers % 2 == 1):
         within = data.subset(~is_judged).within_scatter()
         within = (1 - SHRINKAGE) * within + SHRINKAGE * (np.trace(within) / data.dim or 1) * np.eye(data.dim)
-        whitening = scipy.linalg.inv(scipy.linalg.cholesky(within))
+        whitening = np.linalg.inv(np.linalg.cholesky(within).T)
         found[:, is_judged] = _judge(data, np.flatnonzero(is_judged), whitening.astype(np.float32))
     return Strays(found[0], found[1], found[2].astype(int), found[3])
 
