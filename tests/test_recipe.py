@@ -84,7 +84,7 @@ def test_only_stale_work_is_redone_and_stale_results_are_never_listed(exp, finis
     assert stages_run(recipe("--projection=none", "--stop-stage=5")) == [5]  # the conf is remembered
     assert (
         "mine/score.conf:1: the step sets this option itself"
-        in rerun(ok=False, score="--cohort=scp:x", tv="--ivector-dim=21 --num-iters=2").stderr
+        in rerun(ok=False, score="--transform=x", tv="--ivector-dim=21 --num-iters=2").stderr
     )
 
 
