@@ -13,4 +13,4 @@ each_part() { # OPTION...
 
 # With --stage, every part's earlier stages are checked before any part is changed.
 if [ "$stage" != auto ] && [ "$stage" -gt 0 ]; then each_part --stage="$stage" --stop-stage=$((stage - 1)); fi
-each_part --stage="$stage" --stop-stage="$stop_stage"
+each_part --stage="$stage" --stop-stage=$((stop_stage < 7 ? stop_stage : 7)) # only the fusion needs a report

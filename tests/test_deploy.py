@@ -159,7 +159,7 @@ def test_a_fusion_is_calibrated_on_held_out_speakers_and_packs_whole():
 
     write_conf("mine/two", tv="--ivector-dim=9")
     recipe("--conf=./mine", "--exp", exp, "--stop-stage=3")
-    assert not (exp / "results.tsv").exists() and (exp / "parts/one/results.tsv").exists()
+    assert not (exp / "results.tsv").exists() and (exp / "parts/one/none/scores/trials.full").exists()
 
 
 def test_a_loaded_model_has_no_tables_left_for_threads_to_build(finished, model, monkeypatch):

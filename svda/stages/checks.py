@@ -18,7 +18,7 @@ from svda.io.kaldi import tables
 from svda.io.kaldi.datadir import EMBEDDINGS, DataDir, choose_sources, kind_of, read_data_dir, trial_lists
 from svda.io.kaldi.features import count_speech
 from svda.io.trials.lists import read_trials, require_both_kinds
-from svda.kernels import cores
+from svda.kernels import cores, forks
 from svda.maths.mfcc import MfccOptions
 from svda.stages.recordings import by_recording
 
@@ -58,7 +58,8 @@ def check_data(root: Path, mfcc: MfccOptions, options: AudioOptions, audio_only:
     widths: dict[int, str] = {}
     for name, data in sets.items():
         if not owner(name, sets):
-            widths |= _check_contents(data, mfcc, options, problems)
+            _check_audio(data, mfcc, options, problems)
+            widths |= _check_tables(data, mfcc, problems)
     if undecided := sorted(problems.without_channel):
         problems.append(
             f"{len(undecided)} recordings have different channels and none is chosen: {examples(undecided)}. "
@@ -112,11 +113,8 @@ def _check_sources(root: Path, sources: Mapping[str, str], problems: Problems) -
         log.info("starting from %s, so no audio is read", " and ".join(sorted(used)))
 
 
-def _check_contents(data: DataDir, mfcc: MfccOptions, options: AudioOptions, problems: Problems) -> dict[int, str]:
-    """Return the widths of the features or embeddings, each with a place that has it."""
-    widths = {mfcc.num_ceps: f"{data.path}/wav.scp, by --num-ceps,"} if data.segments else {}
-
-    def check_audio(segments: list[Segment]) -> None:
+def _check_audio(data: DataDir, mfcc: MfccOptions, options: AudioOptions, problems: Problems) -> None:
+    def check(segments: list[Segment], found: Problems) -> None:
         with utterances.bytes_of(segments[0].recording) as stream, skim_sound(stream) as sound:
             for segment in segments:
                 try:
@@ -124,9 +122,27 @@ def _check_contents(data: DataDir, mfcc: MfccOptions, options: AudioOptions, pro
                     if isinstance(sound, Sound):
                         utterances.channels_of(sound, segment, options)
                 except utterances.ChannelsDiffer:
-                    problems.without_channel.add(segment.recording.source)
+                    found.without_channel.add(segment.recording.source)
                 except InputError as error:
-                    problems.append(f"{segment.where}: {segment.recording.source}: {error}")
+                    found.append(f"{segment.where}: {segment.recording.source}: {error}")
+
+    def of_block(block: slice) -> Problems:
+        found = Problems()
+        for segments in recordings[block]:
+            found.attempt(partial(check, segments, found))
+        return found
+
+    # Commands are not run here: that would double the cost of stage 1.
+    recordings = by_recording([segment for segment in data.segments if not segment.recording.source.endswith("|")])
+    blocks = cores.slices(len(recordings), 256)
+    for found in progress.bar(forks.imap(of_block, blocks), f"checking {data.path.name}", len(blocks)):
+        problems += found
+        problems.without_channel |= found.without_channel
+
+
+def _check_tables(data: DataDir, mfcc: MfccOptions, problems: Problems) -> dict[int, str]:
+    """Return the widths of the features or embeddings, each with a place that has it."""
+    widths = {mfcc.num_ceps: f"{data.path}/wav.scp, by --num-ceps,"} if data.segments else {}
 
     def check_vectors(entries: list[tables.Entry]) -> None:
         for entry, vector in zip(entries, tables.load_all(entries, ndim=1)):
@@ -145,9 +161,6 @@ def _check_contents(data: DataDir, mfcc: MfccOptions, options: AudioOptions, pro
                 raise InputError(f"{vad.where} does not have its features' {frames} frames. Compute the VAD again.")
 
     def checks() -> Iterator[Callable[[], None]]:
-        # Commands are not run here: that would double the cost of stage 1.
-        on_disk = [segment for segment in data.segments if not segment.recording.source.endswith("|")]
-        yield from (partial(check_audio, segments) for segments in by_recording(on_disk))
         yield from (partial(check_features, key) for key in data.tables.get("feats", ()))
         # Vectors are small and many, so they are tried one by one only to list all the faults.
         vectors = list(data.tables.get("embeddings", {}).values())
@@ -156,7 +169,6 @@ def _check_contents(data: DataDir, mfcc: MfccOptions, options: AudioOptions, pro
 
     todo, known = list(checks()), len(problems)
     blocks = cores.slices(len(todo), 256)
-    # Headers are Python's work, which threads do not speed up, but waiting for a network disk is.
     done = cores.imap(lambda block: [problems.attempt(check) for check in todo[block]], blocks)
     list(progress.bar(done, f"checking {data.path.name}", len(blocks)))
     problems[known:] = sorted(problems[known:])
