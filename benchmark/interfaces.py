@@ -72,15 +72,23 @@ class Timer:
         self.row("`pack`", "pack", self.exp, folder)
         paths = [row.value for row in text.read_table(self.data / "test/wav.scp").values()]
         paths = [path for path in paths if soundfile.info(path).duration > 4][::8][:200]
-        inputs.cut_speech(self.data, self.work / "pair", 600, 2)
-        model, long = Model.load(folder), [self.work / f"pair/{number}.wav" for number in (0, 1)]
+        inputs.cut_speech(self.data, self.work / "many", 600, 1)
+        model, long = Model.load(folder), self.work / "many/0.wav"
         model.verify(paths[2], paths[3])
         self.row(
             "`verify`, two utterances", "verify", folder, *paths[:2], call=lambda: model.verify(paths[0], paths[1])
         )
-        self.row("`verify`, two of ten minutes", "verify", folder, *long, call=lambda: model.verify(long[0], long[1]))
+        self.row(
+            "`verify`, an utterance against ten minutes of many voices",
+            *("verify", folder, paths[0], long),
+            call=lambda: model.verify(paths[0], long),
+        )
         enrolled.unlink(missing_ok=True)
-        self.row("`enroll`, 200 utterances", "enroll", folder, enrolled, "a", *paths, call=lambda: model.enroll(*paths))
+        self.row(
+            "`enroll --force`, 200 utterances",
+            *("enroll", "--force=true", folder, enrolled, "a", *paths),
+            call=lambda: model.enroll(*paths, force=True),
+        )
         known = load_speakers(enrolled)
         self.row(
             "`identify`, 200 utterances",
