@@ -9,14 +9,13 @@ import os
 from collections.abc import Iterator
 
 import numpy as np
-import soundfile
 
 from svda import fingerprints
 from svda.deploy.voice import Source
 from svda.errors import InputError
 from svda.io import files
 from svda.io.audio import utterances
-from svda.io.audio.sound import Sound, open_sound
+from svda.io.audio.sound import Sound, as_wav, open_sound
 from svda.io.audio.utterances import WHOLE, AudioOptions, Segment
 from svda.maths.mfcc import MfccOptions
 
@@ -74,7 +73,4 @@ def _as_wav(source: Samples) -> io.BytesIO:
     if samples.ndim not in (1, 2) or (samples.ndim == 2 and not 0 < samples.shape[1] <= 64):
         raise InputError("they must be (time,) or (time, channels). Transpose them.")
     kind, subtype = ("int16", "PCM_16") if samples.dtype == np.int16 else ("float32", "FLOAT")
-    coded = io.BytesIO()
-    soundfile.write(coded, samples.astype(kind, copy=False), round(rate), subtype, format="WAV")
-    coded.seek(0)
-    return coded
+    return as_wav(samples.astype(kind, copy=False), round(rate), subtype)
