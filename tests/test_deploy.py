@@ -144,6 +144,7 @@ def test_a_fusion_is_calibrated_on_held_out_speakers_and_packs_whole():
     logs = {path: path.read_bytes() for path in exp.rglob("log/*")}
     recipe("--conf=./mine", "--exp", exp)
     assert len(logs) > 30 and logs == {path: path.read_bytes() for path in logs}  # nothing ran again
+    recipe("--exp", exp, "--stage=9")  # as a step of the user's own would be run; the parts have no stage 8 to check
     assert not any("/first/" in path.read_text() for path in exp.rglob("*.scp"))
     assert (results(exp)[0]["system"], results(exp)[0]["calibrated"]) == ("fused-none", "true")
 
